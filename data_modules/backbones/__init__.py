@@ -1,0 +1,33 @@
+"""Frozen image networks, by name."""
+
+from data_modules.backbones.base import Backbone
+from data_modules.backbones.from_open_clip import OpenClip
+from data_modules.backbones.from_timm import Timm
+from data_modules.backbones.pixels import Pixels
+from data_modules.errors import InputError
+
+NAMED: dict[str, Backbone] = {
+    "pixels": Pixels(),
+    "clip-b16": OpenClip("ViT-B-16/openai"),
+    "clip-b32": OpenClip("ViT-B-32/openai"),
+    "clip-l14": OpenClip("ViT-L-14/openai"),
+    "dino-b16": Timm("vit_base_patch16_224.dino"),
+    # DINOv2's own default is 518 pixels, which makes 1,370 tokens.
+    "dinov2-small": Timm("vit_small_patch14_dinov2.lvd142m", size=224),
+    "dinov2-base": Timm("vit_base_patch14_dinov2.lvd142m", size=224),
+}
+
+
+def find_backbone(name: str) -> Backbone:
+    """The backbone that a value of `--data.backbone` means. Nothing is loaded yet."""
+    library, _, rest = name.partition(":")
+    if library == "timm" and rest:
+        return Timm(rest)
+    if library == "open_clip" and "/" in rest:
+        return OpenClip(rest)
+    if name not in NAMED:
+        raise InputError(
+            f"Unknown backbone '{name}'. Set --data.backbone to one of "
+            f"{', '.join(NAMED)}, timm:NAME or open_clip:ARCH/TAG."
+        )
+    return NAMED[name]

@@ -1,0 +1,77 @@
+"""Any timm network: a vision transformer's blocks, or a convolutional one's stages."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from data_modules.backbones.base import (
+    Backbone,
+    Features,
+    Network,
+    loading,
+    local_weights,
+)
+
+
+@dataclass(frozen=True)
+class Timm(Backbone):
+    """A timm model with its pretrained weights.
+
+    Attributes:
+        name: As `timm.create_model` takes it, `local-dir:FOLDER` included.
+        size: If given, the whole image is resized to this square, in place of the
+            model's own resizing and cropping.
+    """
+
+    name: str
+    size: int | None = None
+
+    def identity(self) -> dict[str, object]:
+        name: object = self.name
+        if self.name.startswith("local-dir:"):
+            name = local_weights(self.name.removeprefix("local-dir:"))
+        elif "." not in self.name and ":" not in self.name:
+            # Which weights a bare architecture gets changes between timm's releases.
+            import timm
+
+            default = timm.models.get_pretrained_cfg(self.name)
+            name = f"{self.name}.{default.tag}" if default else self.name
+        return {"library": "timm", "weights": name, "size": self.size}
+
+    def load(self, device: torch.device) -> Network:
+        import timm
+
+        options: dict[str, Any] = {"img_size": self.size} if self.size else {}
+        with loading(f"timm:{self.name}"):
+            model = timm.create_model(self.name, pretrained=True, **options)
+            config = timm.data.resolve_model_data_config(model)
+            if self.size:
+                square = (3, self.size, self.size)
+                config |= {"input_size": square, "crop_pct": 1, "crop_mode": "squash"}
+            transform = timm.data.create_transform(**config)
+            return timm_network(model.eval().to(device), transform)
+
+
+def timm_network(model: Any, transform: Any) -> Network:
+    """Wrap a timm model, whose final norm is applied to whichever layer is taken."""
+    has_class_token = getattr(model, "cls_token", None) is not None
+    intermediates = partial(
+        model.forward_intermediates,
+        norm=True,
+        stop_early=True,
+        intermediates_only=True,
+        **({"return_prefix_tokens": True} if has_class_token else {}),
+    )
+
+    def forward(images: Tensor, layer: int) -> Features:
+        (output,) = intermediates(images, indices=[layer])
+        if not has_class_token:
+            return Features(None, output)
+        patches, prefix = output
+        # Any further prefix tokens are registers.
+        return Features(prefix[:, 0], patches)
+
+    return Network(transform, forward, depth=len(model.feature_info))

@@ -1,0 +1,262 @@
+"""The DataModules: any layout's files to batches."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+
+from data_modules.backbones import find_backbone
+from data_modules.backbones.features import cached_features
+from data_modules.batches import OrderedBatches, Rows, Shapes, TrainBatches
+from data_modules.cache import digest
+from data_modules.errors import InputError, check_range, listed
+from data_modules.preparation import store
+from data_modules.readers import recognise
+from data_modules.selection import Selection, select
+from data_modules.subjects import Subjects
+
+
+@dataclass(eq=False)
+class BrainDataModule(LightningDataModule):
+    """Responses and image features from any layout, split by image.
+
+    Training is on single trials, and evaluation on each image's mean response.
+
+    Args:
+        root: The data set's folder. Its layout is recognised from the files.
+        subjects: Which subjects to train together, such as 1,2,5,7. Null means all.
+        images: Where the stimuli are, if not inside the data set's folder.
+        backbone: The frozen image network: pixels, clip-l14, dinov2-small and other
+            names, timm:NAME or open_clip:ARCH/TAG.
+        layer: The backbone's layer, from 1, or from the end if negative.
+        grid: Average the patch tokens down to this many rows and columns. Null keeps
+            them all, and 0 keeps the class token alone.
+        voxels: Upsample responses to this many voxels. Null means the largest
+            subject's count.
+        batch_size: The size of a batch over all subjects and devices.
+        n_way: The number of candidates in retrieval, at most the smallest gallery.
+            Null means that whole gallery.
+        val_fraction: The share of training images drawn for validation.
+        test_fraction: The share of images drawn for testing, if the data has no split.
+        split_seed: Seeds those draws, and nothing else.
+    """
+
+    root: str | Path
+    subjects: Subjects = None
+    images: str | Path | None = None
+    backbone: str = "clip-l14"
+    layer: int = -1
+    grid: int | None = None
+    voxels: int | None = None
+    batch_size: int = 32
+    n_way: int | None = None
+    val_fraction: float = 0.1
+    test_fraction: float = 0.2
+    split_seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        check_range("--data.batch_size", self.batch_size, 2, 65_536)
+        check_range("--data.val_fraction", self.val_fraction, 0, 0.9)
+        check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
+        if self.grid is not None:
+            check_range("--data.grid", self.grid, 0)
+        if self.voxels is not None:
+            check_range("--data.voxels", self.voxels, 1, 2_000_000)
+        if self.n_way is not None:
+            check_range("--data.n_way", self.n_way, 2)
+        self._backbone = find_backbone(self.backbone)
+        self._placed: dict[torch.device, Tensor] = {}
+
+    @cached_property
+    def selection(self) -> Selection:
+        """The chosen subjects' trials and the split."""
+        root = Path(self.root).expanduser()
+        images = Path(self.images).expanduser() if self.images else None
+        fractions = self.val_fraction, self.test_fraction
+        layout = recognise(root)(root, images)
+        return select(layout, self.subjects, *fractions, self.split_seed)
+
+    @cached_property
+    def _responses(self) -> dict[str, np.ndarray]:
+        return {name: self.selection.responses(name) for name in self.selection.tables}
+
+    @cached_property
+    def _response_shape(self) -> tuple[int, ...]:
+        """The shape that all subjects' responses are brought to."""
+        own = {name: array.shape[1:] for name, array in self._responses.items()}
+        largest = max(own.values())
+        found = listed(f"{name} {shape}" for name, shape in own.items())
+        if any(len(shape) > 1 for shape in own.values()):
+            if len(set(own.values())) > 1:
+                raise InputError(
+                    f"The subjects' responses differ in shape: {found}. Give them the "
+                    "same channels and times, or train them one at a time."
+                )
+            return largest
+        if self.voxels and self.voxels < largest[0]:
+            raise InputError(
+                f"--data.voxels is {self.voxels:,}, which would discard data: the "
+                f"responses are {found}. Raise it, or set it to null."
+            )
+        return (self.voxels,) if self.voxels else largest
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, str]:
+        return {
+            name: self.selection.fingerprint(name) for name in self.selection.tables
+        }
+
+    @cached_property
+    def prepared(self) -> dict[str, Path]:
+        """Each subject's entry in the store of prepared responses."""
+        return {
+            name: store.prepare(
+                self._responses[name],
+                self.selection.layout.sources(name)[0],
+                table,
+                self.selection.split,
+                self._response_shape,
+                self._fingerprints[name],
+            )
+            for name, table in self.selection.tables.items()
+        }
+
+    @cached_property
+    def image_names(self) -> list[str]:
+        """The images that the chosen subjects saw, in the order of `Batch.image`."""
+        return list(self.selection.split)
+
+    @cached_property
+    def features(self) -> Tensor:
+        """Those images' tokens in float16, (images, tokens, features)."""
+        tokens = cached_features(
+            self._backbone,
+            self.layer,
+            self.grid,
+            self.selection.layout.images,
+            self.image_names,
+            self.selection.content,
+            self._device,
+        )
+        return torch.from_numpy(tokens)
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the data is simulated."""
+        return self.selection.layout.simulated
+
+    @property
+    def shapes(self) -> Shapes:
+        """The sizes that a model is built for."""
+        _, tokens, features = self.features.shape
+        return Shapes(tuple(self.prepared), self._response_shape, tokens, features)
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the data's content and the backbone, wherever their files lie."""
+        backbone = self._backbone.identity()
+        return digest([self._fingerprints, self.selection.content, backbone])
+
+    def describe(self) -> dict[str, Any]:
+        """What was found, for the terminal and the results."""
+        layout = self.selection.layout
+        return {
+            "layout": layout.name,
+            "backbone": self._backbone.identity(),
+            "subjects": {
+                name: {"response": list(array.shape[1:])}
+                | self.selection.counts(name)
+                | layout.describe(name)
+                for name, array in self._responses.items()
+            },
+        }
+
+    def without_validation(self) -> Self:
+        """The same data, with the validation images given back to training."""
+        other = replace(self)
+        other.selection = self.selection.without_validation()
+        other._placed = self._placed
+        return other
+
+    def prepare_data(self) -> None:
+        """Build the caches. Responses come first, as their faults are found sooner."""
+        _ = self.prepared, self.features
+
+    @property
+    def _device(self) -> torch.device:
+        return (
+            self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        )
+
+    def rows(self, side: str, device: torch.device | None = None) -> list[Rows]:
+        """Each subject's rows of the split `side`."""
+        number = {name: i for i, name in enumerate(self.image_names)}
+        return [
+            Rows(
+                torch.as_tensor(responses, device=device),
+                torch.tensor([number[name] for name in names], device=device),
+            )
+            for responses, names in (
+                store.load(e, side) for e in self.prepared.values()
+            )
+        ]
+
+    def _on_device(self, side: str) -> tuple[list[Rows], Tensor]:
+        """The rows and the features, on the training device if all the data fits there.
+
+        Otherwise they stay memory-mapped, and Lightning moves each batch.
+        """
+        device = self._device
+        if device not in self._placed:
+            fits = device.type == "cuda" and (
+                self.features.nbytes + sum(map(store.size, self.prepared.values()))
+                < 0.75 * torch.cuda.mem_get_info(device)[0]
+            )
+            self._placed[device] = self.features.to(device) if fits else self.features
+        features = self._placed[device]
+        return self.rows(side, features.device), features
+
+    def train_dataloader(self) -> TrainBatches:
+        trainer = self.trainer
+        return TrainBatches(
+            *self._on_device("train"),
+            self.batch_size,
+            # Like Lightning's own samplers, the order follows `seed_everything`.
+            seed=int(os.environ.get("PL_GLOBAL_SEED", "0")),
+            epoch=lambda: trainer.current_epoch if trainer else 0,
+            rank=trainer.global_rank if trainer else 0,
+            ranks=trainer.world_size if trainer else 1,
+        )
+
+    def _ordered(self, side: str) -> OrderedBatches:
+        # Evaluation keeps no activations, so its batches can be larger.
+        return OrderedBatches(*self._on_device(side), 4 * self.batch_size)
+
+    def val_dataloader(self) -> OrderedBatches:
+        return self._ordered("val")
+
+    def test_dataloader(self) -> OrderedBatches:
+        return self._ordered("test")
+
+    def predict_dataloader(self) -> OrderedBatches:
+        return self._ordered("test")
+
+
+@dataclass(eq=False)
+class NSDDataModule(BrainDataModule):
+    """The Natural Scenes Dataset: 18,000 voxels and 300-way retrieval by default."""
+
+    voxels: int | None = 18_000
+    n_way: int | None = 300
+
+
+def datamodule_for(root: Path) -> type[BrainDataModule]:
+    """The DataModule with the defaults of the data set in `root`."""
+    return NSDDataModule if recognise(root).dataset == "nsd" else BrainDataModule

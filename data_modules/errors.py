@@ -1,0 +1,45 @@
+"""Errors that a user can put right."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class InputError(Exception):
+    """A fault in a file or a setting. Its message is shown with no traceback.
+
+    The message says where, what was found, what was expected and what to do next.
+    """
+
+
+def check_range(name: str, value: float, low: float, high: float = math.inf) -> None:
+    """Refuse a setting that is missing, not finite or outside `[low, high]`."""
+    if value is None or not (math.isfinite(value) and low <= value <= high):
+        span = (
+            f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        )
+        raise InputError(f"{name} is {value}. Set it to a number {span}.")
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, joined for a message."""
+    names = [str(item) for item in items]
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return (", ".join(names[:most]) or "nothing") + more
+
+
+@contextmanager
+def reading(path: Path, expected: str, remedy: str) -> Iterator[None]:
+    """Report whatever a library raises on a bad file as an `InputError`."""
+    if not path.exists():
+        raise InputError(f"{path} is missing. Expected {expected}. {remedy}")
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        found = str(error).strip().split("\n")[0].split(". ")[0] or type(error).__name__
+        raise InputError(
+            f"{path} cannot be read as {expected} ({found}). {remedy}"
+        ) from error

@@ -1,0 +1,63 @@
+"""Writing files so that they are either whole or absent."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A draft file or folder to write, which becomes `path` if nothing goes wrong.
+
+    One process at a time may write a given path. A draft that a killed process left
+    behind is cleared by the next.
+    """
+    draft = path.with_name(f".partial.{path.name}")
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    _remove(draft)
+    try:
+        yield draft
+        for written in draft.rglob("*") if draft.is_dir() else [draft]:
+            if written.is_file():
+                with written.open("rb+") as file:
+                    os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        _remove(draft)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, content: object) -> None:
+    """Write indented JSON atomically."""
+    write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def write_rows(path: Path, count: int, chunks: Iterable[np.ndarray]) -> None:
+    """Write a `.npy` file of `count` rows, holding one chunk of them at a time.
+
+    The writes are plain ones: through a memory map, a full disk would kill the process.
+    """
+    with path.open("wb") as file:
+        for chunk in map(np.ascontiguousarray, chunks):
+            if not file.tell():
+                header = np.lib.format.header_data_from_array_1_0(chunk)
+                header["shape"] = (count, *chunk.shape[1:])
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(chunk.data)

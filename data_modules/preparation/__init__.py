@@ -1,0 +1,1 @@
+"""From a reader's responses to what a model sees."""

@@ -1,0 +1,33 @@
+"""One reader for each layout of files. The layout is recognised from the files."""
+
+from pathlib import Path
+
+from data_modules.errors import InputError, listed
+from data_modules.readers.base import Layout
+from data_modules.readers.nsd_raw import RawNSD
+from data_modules.readers.plain import Plain
+
+LAYOUTS: tuple[type[Layout], ...] = (Plain, RawNSD)
+
+
+def recognise(root: Path) -> type[Layout]:
+    """The layout of the data set in `root`."""
+    if not root.is_dir():
+        raise InputError(
+            f"{root} is not a folder. Set --data.root to the folder of a data set; "
+            "`hypbrena simulate nsd DIR` writes a small one to try."
+        )
+    found = [layout for layout in LAYOUTS if layout.recognises(root)]
+    if len(found) > 1:
+        raise InputError(
+            f"{root} mixes layouts: {listed(layout.name for layout in found)}. Keep "
+            "each data set in a folder of its own."
+        )
+    if not found:
+        expected = "; or ".join(f"{each.name}, with {each.signs}" for each in LAYOUTS)
+        raise InputError(
+            f"{root} is not a known layout: it holds "
+            f"{listed(sorted(path.name for path in root.iterdir()))}. Expected "
+            f"{expected}. Set --data.root to the folder that holds those."
+        )
+    return found[0]

@@ -1,0 +1,38 @@
+"""Choosing subjects, however their names are typed."""
+
+import re
+from collections.abc import Sequence
+
+from data_modules.errors import InputError, listed
+
+Subjects = str | int | list[str | int] | None
+
+
+def _label(name: str) -> str:
+    return re.sub(r"^(subject|subj|sub|s(?=\d))?[-_]?0*(?=.)", "", name.casefold())
+
+
+def select_subjects(wanted: Subjects, present: Sequence[str]) -> list[str]:
+    """The names in `present`, in their order, that `wanted` means; None means all.
+
+    `1`, `"01"`, `"sub-01"` and `"subj01"` are the same, and `"1,2"` is a list.
+    """
+    if wanted is None:
+        return list(present)
+    chosen = set()
+    for item in wanted if isinstance(wanted, list) else [wanted]:
+        names = [item] if item in present else re.findall(r"[^,\s\[\]'\"]+", str(item))
+        for name in map(str, names):
+            alike = [each for each in present if _label(each) == _label(name)]
+            matches = [name] if name in present else alike
+            if len(matches) != 1:
+                raise InputError(
+                    f"{'Ambiguous' if matches else 'Unknown'} subject '{name}': the data "
+                    f"has {listed(present, 20)}. Set --data.subjects to some of those."
+                )
+            chosen.update(matches)
+    if not chosen:
+        raise InputError(
+            f"--data.subjects is empty. Leave it out, or choose from {listed(present, 20)}."
+        )
+    return [name for name in present if name in chosen]
