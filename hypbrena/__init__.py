@@ -1,0 +1,1 @@
+"""Tell which image a person saw from their brain activity."""

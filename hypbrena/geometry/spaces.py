@@ -1,0 +1,156 @@
+"""What a network needs from a space, for the Lorentz model and for flat space.
+
+A point is `width` numbers in either space, so one network serves both.
+"""
+
+from abc import ABC, abstractmethod
+
+import geoopt
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from data_modules.errors import InputError
+from hypbrena.geometry import lorentz
+from hypbrena.geometry.bounded import Bounded
+from hypbrena.geometry.lorentz import widen
+
+
+class Space(nn.Module, ABC):
+    """The operations that differ between geometries. Points are (..., width)."""
+
+    @abstractmethod
+    def enter(self, x: Tensor) -> Tensor:
+        """Turn the output of a linear map on raw features into points."""
+
+    @abstractmethod
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Attention on points of shape (batch, heads, tokens, width)."""
+
+    @abstractmethod
+    def residual(self, x: Tensor, y: Tensor, beta: Tensor) -> Tensor:
+        """The centre of `x` and `y` under the weights 1 and `beta`."""
+
+    @abstractmethod
+    def pool(self, tokens: Tensor) -> Tensor:
+        """The centre of the tokens: (..., tokens, width) to (..., width)."""
+
+    @abstractmethod
+    def origins(self, count: int, width: int) -> nn.Parameter:
+        """`count` points at the origin, for Riemannian Adam to move."""
+
+    @abstractmethod
+    def translate(self, x: Tensor, by: Tensor) -> Tensor:
+        """Move `x` as the origin moves to `by`, which holds rows of `origins`."""
+
+    @abstractmethod
+    def similarity(self, x: Tensor, y: Tensor) -> Tensor:
+        """Higher for closer pairs: (n, width), (m, width) to (n, m)."""
+
+    @abstractmethod
+    def entailment(self, general: Tensor, specific: Tensor) -> Tensor:
+        """The angle by which each `specific` point misses its `general` one's cone."""
+
+    @abstractmethod
+    def describe(self, points: Tensor) -> dict[str, Tensor]:
+        """Scalars that tell where a set of points lies, for the log."""
+
+
+class Lorentz(Space):
+    """Hyperbolic space of curvature `-c`, in the Lorentz model.
+
+    Args:
+        curvature: The first value of `c`, from 0.1 to 10.
+        learn_curvature: Whether `c` is trained.
+    """
+
+    def __init__(self, curvature: float = 1.0, learn_curvature: bool = True) -> None:
+        super().__init__()
+        if curvature <= 0:
+            raise InputError(
+                f"curvature is {curvature}, but must be positive: it is the c of a "
+                "space of curvature -c (geoopt's k is 1/c). Set it from 0.1 to 10."
+            )
+        self.curvature = Bounded("curvature", curvature, 0.1, 10, learn_curvature)
+
+    def enter(self, x: Tensor) -> Tensor:
+        # Eq. 2, from c = 1.
+        return widen(x) * self.curvature().rsqrt()
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        return lorentz.attend(query, key, value, self.curvature())
+
+    def residual(self, x: Tensor, y: Tensor, beta: Tensor) -> Tensor:
+        return lorentz.residual(x, y, beta, self.curvature())
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        return lorentz.centroid(tokens, self.curvature())
+
+    def origins(self, count: int, width: int) -> nn.Parameter:
+        # Riemannian Adam gives NaN in float32, and also if the curvature changes under
+        # it. So the points are float64, with their time part, and always at c = 1.
+        points = torch.zeros(count, 1 + width, dtype=torch.float64)
+        points[:, 0] = 1
+        return geoopt.ManifoldParameter(points, manifold=geoopt.Lorentz())
+
+    def translate(self, x: Tensor, by: Tensor) -> Tensor:
+        c = self.curvature()
+        return lorentz.translate(x, by[..., 1:] * c.rsqrt(), c)
+
+    def similarity(self, x: Tensor, y: Tensor) -> Tensor:
+        return -lorentz.distances(x, y, self.curvature())
+
+    def entailment(self, general: Tensor, specific: Tensor) -> Tensor:
+        # Eq. 11.
+        c = self.curvature()
+        angle = lorentz.exterior_angle(general, specific, c)
+        return (angle - lorentz.half_aperture(general, c)).relu()
+
+    def describe(self, points: Tensor) -> dict[str, Tensor]:
+        c = self.curvature()
+        saturated = lorentz.half_aperture(points, c) > torch.pi / 2 - 1e-6
+        return {
+            "radius": lorentz.radius(points, c).mean(),
+            "saturated_cones": saturated.float().mean(),
+        }
+
+
+class Flat(Space):
+    """Euclidean space: the Lorentz operations as `c` goes to 0, and cosine similarity.
+
+    In that limit every cone is saturated, so there is no entailment.
+    """
+
+    def enter(self, x: Tensor) -> Tensor:
+        return widen(x)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        return F.scaled_dot_product_attention(query, key, value)
+
+    def residual(self, x: Tensor, y: Tensor, beta: Tensor) -> Tensor:
+        return (widen(x) + beta * widen(y)) / (1 + beta)
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        return widen(tokens).mean(-2)
+
+    def origins(self, count: int, width: int) -> nn.Parameter:
+        points = torch.zeros(count, width, dtype=torch.float64)
+        return geoopt.ManifoldParameter(points, manifold=geoopt.Euclidean(ndim=1))
+
+    def translate(self, x: Tensor, by: Tensor) -> Tensor:
+        return (x + by).to(widen(x).dtype)
+
+    def similarity(self, x: Tensor, y: Tensor) -> Tensor:
+        return cosines(x, y)
+
+    def entailment(self, general: Tensor, specific: Tensor) -> Tensor:
+        return widen(general).new_zeros(general.shape[:-1])
+
+    def describe(self, points: Tensor) -> dict[str, Tensor]:
+        return {"radius": points.norm(dim=-1).mean()}
+
+
+def cosines(x: Tensor, y: Tensor) -> Tensor:
+    """All pairs' cosines, computed in float64: (n, width), (m, width) to (n, m)."""
+    rows, columns = F.normalize(x.double(), dim=-1), F.normalize(y.double(), dim=-1)
+    return (rows @ columns.mT).to(widen(x).dtype)

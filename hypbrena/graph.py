@@ -1,0 +1,134 @@
+"""A Lightning strategy that replays the whole training step as one CUDA graph.
+
+At these sizes a step is bound by kernel launches, not by arithmetic. The graph covers
+forward, backward, clipping and AdamW, and the module stays an ordinary one.
+"""
+
+import logging
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from lightning.pytorch.strategies import SingleDeviceStrategy
+from torch import Tensor
+
+from data_modules.batches import Batch
+from hypbrena.optim import DualOptimizer
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+WARM_UP_STEPS = 3
+
+
+class Recorder:
+    """CUDA's side of recording a function and replaying it."""
+
+    def __init__(self) -> None:
+        self.stream, self.graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+
+    def rehearse(self, function: Callable[[], T]) -> tuple[T, bool]:
+        """Run `function` on the capturing stream, and tell if it waited for the GPU.
+
+        Such a function cannot be recorded, and it is better not to try: a capture that
+        fails midway can leave the random generator unusable.
+        """
+        self.stream.wait_stream(torch.cuda.current_stream())
+        with (
+            torch.cuda.stream(self.stream),
+            warnings.catch_warnings(record=True) as seen,
+        ):
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                result = function()
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        torch.cuda.current_stream().wait_stream(self.stream)
+        return result, any("called a synchronizing" in str(w.message) for w in seen)
+
+    def record(self, function: Callable[[], T]) -> T:
+        """Record `function` without running it. `replay` fills the tensors returned."""
+        # The outer context restores the stream, which a failed capture does not.
+        with (
+            torch.cuda.stream(self.stream),
+            torch.cuda.graph(self.graph, stream=self.stream),
+        ):
+            return function()
+
+    def replay(self) -> None:
+        """Run what was recorded, on the same memory."""
+        self.graph.replay()
+
+
+class GraphStrategy(SingleDeviceStrategy):
+    """Step eagerly a few times, then record the step once and replay it.
+
+    A step that cannot be recorded, or a batch of another shape, runs eagerly. The
+    module's optimizer must be a `DualOptimizer`. Gradient accumulation, float16's loss
+    scaling and the hooks around `backward` and `optimizer_step` do not apply.
+    """
+
+    recorder_class = Recorder
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        (optimizer,) = self.optimizers
+        assert isinstance(optimizer, DualOptimizer)
+        self.optimizer = optimizer
+        self.recorder = self.recorder_class()
+        self.steps = 0
+        self.inputs: Batch | None = None
+
+    def _whole_step(self, batch: Batch) -> tuple[Tensor, list[Tensor | None]]:
+        """The loss, and the gradients that Riemannian Adam still has to apply."""
+        self.optimizer.zero_grad()
+        loss = super().training_step(batch)
+        assert isinstance(loss, Tensor) and self.lightning_module is not None  # noqa: PT018
+        loss.backward()
+        trainer = self.lightning_module.trainer
+        self.lightning_module.clip_gradients(self.optimizer, trainer.gradient_clip_val)
+        self.optimizer.step_flat()
+        return loss.detach(), [point.grad for point in self.optimizer.points]
+
+    def _record(self, batch: Batch) -> None:
+        inputs = Batch(*(part.clone() for part in batch))
+        try:
+            if self.waits:
+                raise RuntimeError("it reads a tensor's value in Python")
+            self.outputs = self.recorder.record(lambda: self._whole_step(inputs))
+            self.inputs = inputs
+        except RuntimeError as error:
+            reason = str(error).strip().split("\n")[0]
+            log.warning(f"The step cannot be replayed, so it runs eagerly: {reason}")
+
+    def training_step(self, batch: Batch) -> Tensor:
+        if self.steps == WARM_UP_STEPS:
+            self._record(batch)
+        if self.steps < WARM_UP_STEPS:
+            outputs, self.waits = self.recorder.rehearse(
+                lambda: self._whole_step(batch)
+            )
+        elif self.inputs is not None and len(batch.image) == len(self.inputs.image):
+            for recorded, part in zip(self.inputs, batch, strict=True):
+                recorded.copy_(part)
+            self.recorder.replay()
+            outputs = self.outputs
+        else:
+            outputs = self._whole_step(batch)
+        self.steps += 1
+        loss, gradients = outputs
+        # Lightning drops the gradients after each step; replay refills these tensors.
+        for point, gradient in zip(self.optimizer.points, gradients, strict=True):
+            point.grad = gradient
+        self.optimizer.step_curved()
+        return loss
+
+    def backward(self, closure_loss: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return closure_loss
+
+    def optimizer_step(
+        self, optimizer: Any, closure: Callable[[], Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        return closure()

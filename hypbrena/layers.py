@@ -1,0 +1,51 @@
+"""Transformer layers that work in any `Space`. Tokens are (batch, tokens, width)."""
+
+import torch
+from torch import Tensor, nn
+
+from data_modules.errors import InputError
+from hypbrena.geometry import Space
+
+
+class SelfAttention(nn.Module):
+    """Multi-head self-attention (HypBrain's Eq. 3 to 5)."""
+
+    def __init__(self, space: Space, width: int, heads: int) -> None:
+        super().__init__()
+        if heads < 1 or width % heads:
+            raise InputError(
+                f"{heads} heads cannot share a width of {width} equally. Choose a "
+                "number of heads that divides the width."
+            )
+        self.space, self.heads = space, heads
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        parts = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).unbind(2)
+        mixed = self.space.attend(*(part.transpose(1, 2) for part in parts))
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+
+def mlp(width: int, hidden: int, dropout: float) -> nn.Sequential:
+    """Two linear maps around a GELU."""
+    return nn.Sequential(
+        nn.Linear(width, hidden),
+        nn.GELU(),
+        nn.Dropout(dropout),
+        nn.Linear(hidden, width),
+    )
+
+
+class Residual(nn.Module):
+    """The centre of `x` and `layer(norm(x))`, with a learned weight (Eq. 6)."""
+
+    def __init__(self, space: Space, width: int, layer: nn.Module) -> None:
+        super().__init__()
+        self.space, self.layer = space, layer
+        self.norm = nn.LayerNorm(width)
+        self.log_beta = nn.Parameter(torch.zeros(()))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        update = self.layer(self.norm(tokens))
+        return self.space.residual(tokens, update, self.log_beta.exp())

@@ -1,0 +1,57 @@
+"""HypBrain's objective: one centroid a side, with contrast and entailment."""
+
+from torch import Tensor, nn
+
+from data_modules.batches import Batch, Shapes
+from data_modules.errors import check_range
+from hypbrena.geometry import Bounded, Space
+from hypbrena.objectives.base import Objective
+from hypbrena.objectives.losses import info_nce
+
+
+class Centroids(Objective):
+    """Align the centroid of the brain's tokens with that of the image's (Eq. 7 to 13).
+
+    Args:
+        shapes: The data's sizes.
+        space: The space of the embeddings.
+        width: The width of the encoder's tokens.
+        temperature: The first value of the learned temperature, from 0.01 to 100.
+        entailment: The weight of the entailment loss, which keeps a brain embedding
+            inside its image's cone.
+        offsets: Whether each subject's embeddings are moved by a learned point.
+    """
+
+    def __init__(
+        self,
+        shapes: Shapes,
+        space: Space,
+        width: int,
+        temperature: float = 0.07,
+        entailment: float = 0.01,
+        offsets: bool = True,
+    ) -> None:
+        super().__init__()
+        check_range("entailment", entailment, 0)
+        self.space, self.entailment = space, entailment
+        self.image_head = nn.Linear(shapes.features, width)
+        self.temperature = Bounded("temperature", temperature, 0.01, 100)
+        self.offsets = space.origins(len(shapes.subjects), width) if offsets else None
+
+    def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        brain = self.space.pool(tokens)
+        if self.offsets is not None:
+            own = self.offsets.index_select(0, batch.subject)
+            brain = self.space.translate(brain, own)
+        return brain, self.space.pool(self.space.enter(self.image_head(batch.targets)))
+
+    def loss(self, brain: Tensor, image: Tensor, ids: Tensor) -> dict[str, Tensor]:
+        logits = self.scores(brain, image) / self.temperature()
+        terms = {"contrastive": info_nce(logits, ids)}
+        if self.entailment:
+            outside = self.space.entailment(image, brain)
+            terms["entailment"] = self.entailment * outside.mean()
+        return terms
+
+    def scores(self, brain: Tensor, image: Tensor) -> Tensor:
+        return self.space.similarity(brain, image)

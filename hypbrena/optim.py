@@ -1,0 +1,94 @@
+"""AdamW and Riemannian Adam behind one optimizer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import geoopt
+import torch
+from torch import Tensor, nn
+
+from hypbrena.geometry import Bounded
+
+
+class DualOptimizer(torch.optim.Optimizer):
+    """Riemannian Adam for a model's manifold parameters, and AdamW for the rest.
+
+    Being one `Optimizer`, it keeps Lightning's automatic optimisation, with clipping,
+    accumulation and schedulers. The two inner optimizers share its groups and state.
+
+    Weight decay acts on matrices alone. geoopt's own is coupled and would pull on the
+    time coordinate, so points on a manifold have none.
+    """
+
+    def __init__(self, model: nn.Module, lr: float, weight_decay: float) -> None:
+        trained = [p for p in model.parameters() if p.requires_grad]
+        self.points = [p for p in trained if isinstance(p, geoopt.ManifoldParameter)]
+        flat = [p for p in trained if not isinstance(p, geoopt.ManifoldParameter)]
+        self.scalars = [m for m in model.modules() if isinstance(m, Bounded)]
+        device = trained[0].device
+
+        def group(params: list[nn.Parameter], decay: float) -> dict[str, Any]:
+            # A replayed graph sees a new rate only if it is written into a tensor. Each
+            # group needs its own, or a scheduler would decay it once for each group.
+            rate = torch.tensor(lr, dtype=torch.float32, device=device)
+            return {"params": params, "weight_decay": decay, "lr": rate}
+
+        self.flat = torch.optim.AdamW(
+            [
+                group([p for p in flat if p.ndim >= 2], weight_decay),
+                group([p for p in flat if p.ndim < 2], 0),
+            ],
+            fused=True,
+            capturable=device.type == "cuda",
+        )
+        self.curved = geoopt.optim.RiemannianAdam(
+            [{"params": self.points}], lr, stabilize=100
+        )
+        super().__init__(self.flat.param_groups + self.curved.param_groups, {})
+        self.flat.state = self.curved.state = self.state
+
+    @property
+    def rate(self) -> float:
+        """The learning rate, which all groups share."""
+        return self.curved.param_groups[0]["lr"]
+
+    @rate.setter
+    def rate(self, value: float) -> None:
+        for group in self.param_groups:
+            _set_rate(group, value)
+
+    def step_flat(self) -> None:
+        """The part of a step that a CUDA graph can replay."""
+        self.flat.step()
+        for scalar in self.scalars:
+            scalar.project()
+
+    def step_curved(self) -> None:
+        """The rest: geoopt counts steps in Python, which replay would freeze."""
+        self.curved.step()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        self.step_flat()
+        self.step_curved()
+        return loss
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take the moments and the rates, and keep this optimizer's own groups.
+
+        Loading replaces the groups, which would cut the link to the inner optimizers
+        and bring along the settings of the device that saved them.
+        """
+        groups = self.param_groups
+        super().load_state_dict(state_dict)
+        for group, saved in zip(groups, self.param_groups, strict=True):
+            _set_rate(group, float(saved["lr"]))
+        self.param_groups = groups
+        self.flat.state = self.curved.state = self.state
+
+
+def _set_rate(group: dict[str, Any], value: float) -> None:
+    if isinstance(group["lr"], Tensor):
+        group["lr"].fill_(value)
+    else:
+        group["lr"] = value
