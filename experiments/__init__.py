@@ -1,0 +1,1 @@
+"""Presets: YAML files that `hypbrena fit --config` takes by name."""

@@ -1,0 +1,105 @@
+"""`fit`'s arguments, checked and ordered before anything slow is imported."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from data_modules.errors import InputError, reading
+
+
+class Arguments(NamedTuple):
+    """What to give the parser, and the data's folder, which decides the DataModule."""
+
+    argv: list[str]
+    root: Path | None
+
+
+def presets() -> dict[str, Path]:
+    """The packaged presets by name."""
+    paths = (Path(str(file)) for file in files("hypbrena.experiments").iterdir())
+    return {path.stem: path for path in sorted(paths) if path.suffix == ".yaml"}
+
+
+def arrange(argv: Sequence[str]) -> Arguments:
+    """Resolve presets' names, and put every `--config` first, so that flags win."""
+    parser = argparse.ArgumentParser("hypbrena fit", add_help=False, allow_abbrev=False)
+    parser.add_argument("-c", "--config", action="append", default=[])
+    parser.add_argument("--data.root", dest="root")
+    known, flags = parser.parse_known_args(argv)
+    configs = [_find(name) for name in known.config]
+    roots = [check_yaml(path).get("data.root") for path in configs] + [known.root]
+    root = next((root for root in reversed(roots) if root is not None), None)
+    ordered = [f"--config={path}" for path in configs] + flags
+    if not root:
+        if {"-h", "--help"} & set(flags) or any(".help" in flag for flag in flags):
+            return Arguments(ordered, None)
+        raise InputError(
+            "No data was named. Give --data.root the folder of a data set; `hypbrena "
+            "simulate nsd DIR` writes a small one to try."
+        )
+    path = Path(root).expanduser().absolute()
+    return Arguments([*ordered, f"--data.root={path}"], path)
+
+
+def _find(name: str) -> Path:
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path
+    if name not in presets():
+        raise InputError(
+            f"--config {name} is neither a file nor a preset. The presets are "
+            f"{', '.join(presets())}."
+        )
+    return presets()[name]
+
+
+def check_yaml(path: Path) -> dict[str, str]:
+    """Refuse what YAML would silently misread, and give each value as it was typed."""
+    with reading(path, "YAML in UTF-8", "Save it as UTF-8."):
+        text = path.read_text(encoding="utf-8-sig")
+    try:
+        document = yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        found = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise InputError(
+            f"{path} is not valid YAML: {found} Mend that line, and indent with spaces."
+        ) from None
+    if not isinstance(document, yaml.MappingNode):
+        raise InputError(
+            f"{path} has no settings. Expected lines such as `model: ...`."
+        )
+    typed: dict[str, str] = {}
+    visited: set[int] = set()
+
+    def refuse(node: yaml.Node, problem: str) -> InputError:
+        return InputError(f"{path}, line {node.start_mark.line + 1}: {problem}")
+
+    def walk(node: yaml.Node, key: str) -> None:
+        if isinstance(node, yaml.ScalarNode):
+            typed[key] = node.value
+            if not node.value and node.style is None:
+                raise refuse(node, f"{key} has no value. Give one, or write null.")
+            if node.tag.endswith(":int") and re.fullmatch(r"0+[1-7][0-7]+", node.value):
+                problem = f"YAML reads {node.value} as octal, {int(node.value, 8)}."
+                raise refuse(node, f"{problem} Leave out the leading zero.")
+        elif id(node) not in visited:
+            visited.add(id(node))
+            if isinstance(node, yaml.SequenceNode):
+                for item in node.value:
+                    walk(item, key)
+                return
+            names: set[str] = set()
+            for name, value in node.value:
+                full = f"{key}.{name.value}".removeprefix(".")
+                if full in names:
+                    raise refuse(name, f"{full} is set twice. Keep one, or merge them.")
+                names.add(full)
+                walk(value, full)
+
+    walk(document, "")
+    return typed

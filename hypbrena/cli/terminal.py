@@ -1,0 +1,78 @@
+"""What the terminal shows."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import rich
+from rich.table import Table
+from rich.text import Text
+
+_OURS = ("hypbrena", "data_modules")
+
+_CHATTER = (
+    # These are advice about Lightning's defaults, which the run replaces on purpose.
+    r".*sync_dist=True",
+    r".*`LightningModule.configure_optimizers` returned `None`",
+    r".*ReduceLROnPlateau conditioned on metric",
+    r".*GPU available but not used",
+    r".*The `srun` command is available",
+    # These are between the libraries.
+    r".*torch\.jit\.script.* is deprecated",
+    r".*isinstance\(treespec, LeafSpec\)",
+)
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Note: " if record.levelno >= logging.WARNING else ""
+        say(prefix + record.getMessage())
+
+
+def calm() -> None:
+    """Show this project's messages, and keep the libraries' routine ones away."""
+    for name in _OURS:
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [_Say()], False
+        logger.setLevel(logging.INFO)
+    for message in _CHATTER:
+        warnings.filterwarnings("ignore", message)
+
+
+def mute() -> None:
+    """Leave the talking to the first rank."""
+    rich.get_console().quiet = True
+
+
+def say(text: str) -> None:
+    """Print one line, exactly as it is."""
+    rich.get_console().print(Text(text), soft_wrap=True)
+
+
+def show_data(found: Mapping[str, Any], simulated: bool) -> None:
+    """Print a DataModule's `describe()`."""
+    say(
+        f"Found {'simulated ' if simulated else ''}data in the {found['layout']} layout."
+    )
+    for name, subject in found["subjects"].items():
+        counts = ", ".join(
+            f"{side} {subject[f'{side}_images']:,} / {subject[f'{side}_trials']:,}"
+            for side in ("train", "val", "test")
+        )
+        shape = " × ".join(f"{n:,}" for n in subject["response"])
+        say(f"  {name}: {shape} values a trial; images / trials: {counts}")
+
+
+def show_table(
+    title: str, headings: Iterable[str], rows: Sequence[Sequence[str]]
+) -> None:
+    """Print rows of a name and numbers."""
+    table = Table("", box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading.replace(" ", "\n"), justify="right")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    say(f"\n{title}")
+    rich.get_console().print(table)
+    say("")

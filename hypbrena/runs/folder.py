@@ -1,0 +1,144 @@
+"""The run folder: its files, its versions, and who may write to it."""
+
+import json
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from data_modules.errors import InputError, listed, reading
+from data_modules.files import write_json, write_text
+
+FORMAT = 1
+"""The version of the folder's layout, and of its JSON, YAML and NumPy files."""
+
+
+def check_format(path: Path, found: object, known: int = FORMAT) -> None:
+    """Refuse a stored file of a version that this release does not know."""
+    if found != known:
+        raise InputError(
+            f"{path} has the format {found}, but this release of hypbrena reads format "
+            f"{known}. If a later release wrote it, upgrade."
+        )
+
+
+class Run:
+    """A run's folder. It is finished once `results.json` is there."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.identity = path / "run.json"
+        self.config = path / "config.yaml"
+        self.splits = path / "splits.json"
+        self.metrics = path / "metrics.csv"
+        self.checkpoints = path / "checkpoints"
+        self.refit = self.checkpoints / "refit"
+        self.results = path / "results.json"
+        self.report = path / "report.html"
+
+    @classmethod
+    def new(cls) -> "Run":
+        """A run in a folder under `runs/` that no other has."""
+        return cls(
+            Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
+        )
+
+    def read(self, path: Path) -> dict[str, Any]:
+        """One of the run's JSON files."""
+        remedy = (
+            "Name the folder of a finished run; `hypbrena fit` resumes one that is not."
+        )
+        with reading(path, "a run's JSON file", remedy):
+            content = json.loads(path.read_bytes())
+            check_format(path, content["format"])
+        return content
+
+    def write(self, path: Path, content: Mapping[str, object]) -> None:
+        """Write one of the run's JSON files."""
+        write_json(path, {"format": FORMAT, **content})
+
+    def check_settings(self, settings: Mapping[str, object]) -> None:
+        """Refuse a folder that holds another run, or anything else."""
+        if not self.identity.exists():
+            if self.path.is_file() or any(self.path.glob("[!.]*")):
+                raise InputError(
+                    f"{self.path} holds files, and is not a run. Give --out a new or "
+                    "empty folder."
+                )
+            return
+        stored = self.read(self.identity)["settings"]
+        changes = [
+            f"{key} ({stored[key]} there, {value} here)"
+            for key, value in settings.items()
+            # A setting that a later release added cannot differ from the stored run.
+            if stored.get(key, value) != value
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds a run with a different configuration: "
+                f"{listed(changes)}. Give --out a new folder, or repeat the run's command."
+            )
+
+    def check_fingerprint(self, fingerprint: Mapping[str, str]) -> None:
+        """Refuse data or user classes that are not the ones the run was made with."""
+        stored = (
+            self.read(self.identity)["fingerprint"] if self.identity.exists() else {}
+        )
+        if changed := [key for key in stored if stored[key] != fingerprint.get(key)]:
+            raise InputError(
+                f"{self.path} was made with other content: the fingerprint of "
+                f"{listed(changed)} has changed. Restore the files, or start a new run "
+                "in another folder."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that writes here."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"{self.path} is in use by another process. Wait for it, or name another "
+                "folder."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def started(
+        self,
+        config: str,
+        settings: Mapping[str, object],
+        fingerprint: Mapping[str, str],
+    ) -> Iterator[None]:
+        """Hold the folder for a run. One that fails with no checkpoint leaves nothing."""
+        existed = self.path.exists()
+        with self.locked():
+            self.check_settings(settings)
+            self.check_fingerprint(fingerprint)
+            try:
+                self.write(
+                    self.identity, {"settings": settings, "fingerprint": fingerprint}
+                )
+                write_text(self.config, config)
+                yield
+            except BaseException:
+                if not any(self.checkpoints.glob("[!.]*.ckpt")):
+                    self._clear(remove_folder=not existed)
+                raise
+
+    def _clear(self, remove_folder: bool) -> None:
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        for path in (self.metrics, self.splits, self.config, self.identity):
+            path.unlink(missing_ok=True)
+        if remove_folder and not any(self.path.glob("[!.]*")):
+            shutil.rmtree(self.path, ignore_errors=True)
