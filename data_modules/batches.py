@@ -103,13 +103,9 @@ class TrainBatches:
     def __iter__(self) -> Iterator[Batch]:
         plan = [(rows, self._order(s)) for s, rows in enumerate(self.subjects)]
         images = torch.cat([rows.image[order] for rows, order in plan], 1)
-        subject = (
-            torch.arange(len(plan)).repeat_interleave(self.share).to(images.device)
-        )
+        subject = torch.arange(len(plan)).repeat_interleave(self.share).to(images.device)
         for step, image in enumerate(images):
-            parts = [
-                rows.responses.index_select(0, order[step]) for rows, order in plan
-            ]
+            parts = [rows.responses.index_select(0, order[step]) for rows, order in plan]
             targets = self.features.index_select(0, image)
             yield Batch(torch.cat(parts), subject, image, targets)
 

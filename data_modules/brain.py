@@ -65,13 +65,15 @@ class BrainDataModule(LightningDataModule):
         check_range("--data.batch_size", self.batch_size, 2, 65_536)
         check_range("--data.val_fraction", self.val_fraction, 0, 0.9)
         check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
+        check_range("--data.layer", self.layer, -1000, 1000)
+        check_range("--data.split_seed", self.split_seed, 0)
         if self.grid is not None:
             check_range("--data.grid", self.grid, 0)
         if self.voxels is not None:
             check_range("--data.voxels", self.voxels, 1, 2_000_000)
         if self.n_way is not None:
             check_range("--data.n_way", self.n_way, 2)
-        self._backbone = find_backbone(self.backbone)
+        self._backbone = find_backbone(str(self.backbone))
         self._placed: dict[torch.device, Tensor] = {}
 
     @cached_property
@@ -109,9 +111,7 @@ class BrainDataModule(LightningDataModule):
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
-        return {
-            name: self.selection.fingerprint(name) for name in self.selection.tables
-        }
+        return {name: self.selection.fingerprint(name) for name in self.selection.tables}
 
     @cached_property
     def prepared(self) -> dict[str, Path]:
@@ -191,9 +191,7 @@ class BrainDataModule(LightningDataModule):
 
     @property
     def _device(self) -> torch.device:
-        return (
-            self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        )
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
 
     def rows(self, side: str, device: torch.device | None = None) -> list[Rows]:
         """Each subject's rows of the split `side`."""
@@ -203,9 +201,7 @@ class BrainDataModule(LightningDataModule):
                 torch.as_tensor(responses, device=device),
                 torch.tensor([number[name] for name in names], device=device),
             )
-            for responses, names in (
-                store.load(e, side) for e in self.prepared.values()
-            )
+            for responses, names in (store.load(e, side) for e in self.prepared.values())
         ]
 
     def _on_device(self, side: str) -> tuple[list[Rows], Tensor]:

@@ -39,9 +39,7 @@ def file_digest(path: Path) -> str:
     return (entry / "sha256").read_text()
 
 
-def cached(
-    kind: str, key: Mapping[str, object], build: Callable[[Path], object]
-) -> Path:
+def cached(kind: str, key: Mapping[str, object], build: Callable[[Path], object]) -> Path:
     """The folder that holds the files for `key`, which `build` fills the first time.
 
     Processes that share the cache build an entry once. An entry with a missing or

@@ -16,9 +16,7 @@ class InputError(Exception):
 def check_range(name: str, value: float, low: float, high: float = math.inf) -> None:
     """Refuse a setting that is missing, not finite or outside `[low, high]`."""
     if value is None or not (math.isfinite(value) and low <= value <= high):
-        span = (
-            f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        )
+        span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
         raise InputError(f"{name} is {value}. Set it to a number {span}.")
 
 

@@ -57,9 +57,7 @@ class Selection:
 
     def without_validation(self) -> "Selection":
         """The same, with the validation images given back to training."""
-        split = {
-            n: "train" if side == "val" else side for n, side in self.split.items()
-        }
+        split = {n: "train" if side == "val" else side for n, side in self.split.items()}
         return replace(self, split=split)
 
 

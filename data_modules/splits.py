@@ -34,9 +34,7 @@ def split_images(
     return split | drawn
 
 
-def _draw(
-    names: Iterable[str], side: str, fraction: float, seed: int
-) -> dict[str, str]:
+def _draw(names: Iterable[str], side: str, fraction: float, seed: int) -> dict[str, str]:
     ranked = sorted(
         set(names),
         key=lambda name: hashlib.sha256(f"{seed}/{side}/{name}".encode()).digest(),

@@ -4,11 +4,12 @@ model:
   init_args:
     encoder:
       class_path: hypbrena.encoders.HypBrain
-      init_args: {width: 128, heads: 4, hidden: 256}
+      init_args: {width: 64, heads: 4, hidden: 128}
     space:
       class_path: hypbrena.geometry.Lorentz
     objective:
       class_path: hypbrena.objectives.Centroids
+      init_args: {temperature: 0.3}
     lr: 1.0e-3
     plateau_patience: 3
 data:
@@ -17,4 +18,4 @@ data:
   voxels: null
   batch_size: 32
 trainer:
-  max_epochs: 30
+  max_epochs: 20

@@ -107,9 +107,7 @@ class GraphStrategy(SingleDeviceStrategy):
         if self.steps == WARM_UP_STEPS:
             self._record(batch)
         if self.steps < WARM_UP_STEPS:
-            outputs, self.waits = self.recorder.rehearse(
-                lambda: self._whole_step(batch)
-            )
+            outputs, self.waits = self.recorder.rehearse(lambda: self._whole_step(batch))
         elif self.inputs is not None and len(batch.image) == len(self.inputs.image):
             for recorded, part in zip(self.inputs, batch, strict=True):
                 recorded.copy_(part)

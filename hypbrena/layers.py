@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from data_modules.errors import InputError
+from data_modules.errors import InputError, check_range
 from hypbrena.geometry import Space
 
 
@@ -12,7 +12,8 @@ class SelfAttention(nn.Module):
 
     def __init__(self, space: Space, width: int, heads: int) -> None:
         super().__init__()
-        if heads < 1 or width % heads:
+        check_range("heads", heads, 1)
+        if width % heads:
             raise InputError(
                 f"{heads} heads cannot share a width of {width} equally. Choose a "
                 "number of heads that divides the width."

@@ -35,9 +35,7 @@ class NWayRetrieval(Metric):
     full_state_update = False
     per_query: list[Tensor]
 
-    def __init__(
-        self, n_way: int, draws: int = 0, sync_on_compute: bool = True
-    ) -> None:
+    def __init__(self, n_way: int, draws: int = 0, sync_on_compute: bool = True) -> None:
         super().__init__(sync_on_compute=sync_on_compute)
         self.n_way, self.draws = n_way, draws
         self.add_state("per_query", [], dist_reduce_fx="cat")

@@ -100,23 +100,17 @@ class RawNSD(Layout):
         space = self.root / BETAS.format(_number(subject))
         for version in VERSIONS:
             held = [
-                n
-                for n in range(1, 41)
-                if (space / version / SESSION.format(n)).exists()
+                n for n in range(1, 41) if (space / version / SESSION.format(n)).exists()
             ]
             if held:
-                return [
-                    space / version / SESSION.format(n + 1) for n in range(held[-1])
-                ]
+                return [space / version / SESSION.format(n + 1) for n in range(held[-1])]
         return [space / VERSIONS[0] / SESSION.format(1)]
 
     def sources(self, subject: str) -> list[Path]:
         return [*self._sessions(subject), self.root / MASK.format(_number(subject))]
 
     def missing(self, subjects: list[str]) -> list[Path]:
-        shared = [
-            path for path in (self.root / DESIGN, self.stimuli) if not path.exists()
-        ]
+        shared = [path for path in (self.root / DESIGN, self.stimuli) if not path.exists()]
         return shared + super().missing(subjects)
 
     def describe(self, subject: str) -> dict[str, str]:
@@ -199,9 +193,7 @@ class RawNSD(Layout):
         if not found:
             raise InputError(f"{mask_path} has no voxel above 0. {_AGAIN}")
         if found != known and not self.simulated:
-            log.warning(
-                f"{mask_path} selects {found:,} voxels, where NSD has {known:,}."
-            )
+            log.warning(f"{mask_path} selects {found:,} voxels, where NSD has {known:,}.")
         count = len(sessions) * self._shape(subject)[3]
         pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         try:

@@ -34,9 +34,7 @@ class Plain(Layout):
 
     @staticmethod
     def recognises(root: Path) -> bool:
-        return any(root.glob("sub-*/trials.csv")) or any(
-            root.glob("sub-*/responses.npy")
-        )
+        return any(root.glob("sub-*/trials.csv")) or any(root.glob("sub-*/responses.npy"))
 
     def subjects(self) -> list[str]:
         return sorted(path.name for path in self.root.glob("sub-*") if path.is_dir())
@@ -44,9 +42,7 @@ class Plain(Layout):
     def trials(self, subject: str) -> Trials:
         path = self.root / subject / "trials.csv"
         lines, columns = read_table(path, "image", ("split", "session"))
-        files = {
-            name: self.images.find(name) for name in dict.fromkeys(columns["image"])
-        }
+        files = {name: self.images.find(name) for name in dict.fromkeys(columns["image"])}
         if absent := [name for name, file in files.items() if file is None]:
             raise InputError(
                 f"{path}, line {lines[columns['image'].index(absent[0])]}: no such image "

@@ -26,14 +26,12 @@ def read_table(
     with reading(path, "a table in UTF-8", "Save it as CSV UTF-8."):
         text = path.read_text(encoding="utf-8-sig")
         separator, header_line, header = _find_header(path, text, key)
-        reader = csv.reader(
-            io.StringIO(text), delimiter=separator, skipinitialspace=True
-        )
-        rows = {
-            reader.line_num: cells
-            for row in reader
-            if reader.line_num > header_line and any(cells := [c.strip() for c in row])
-        }
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        rows = {}
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if reader.line_num > header_line and any(cells):
+                rows[reader.line_num] = cells
     if not rows:
         raise InputError(f"{path} has a header and no rows. Add a row for each trial.")
     for line, cells in rows.items():

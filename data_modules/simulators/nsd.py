@@ -121,9 +121,7 @@ class SimulatedNSD:
             affine = np.diag([1.8, 1.8, 1.8, 1])
             nibabel.Nifti1Image(volume, affine).to_filename(place(relative))
 
-        ids = {
-            name: design[name].astype(np.int32) for name in ("subjectim", "sharedix")
-        }
+        ids = {name: design[name].astype(np.int32) for name in ("subjectim", "sharedix")}
         savemat(place(nsd_raw.DESIGN), design | ids)
         with h5py.File(place(nsd_raw.STIMULI), "w") as file:
             count = design["subjectim"].max()

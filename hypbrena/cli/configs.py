@@ -22,7 +22,7 @@ class Arguments(NamedTuple):
 def presets() -> dict[str, Path]:
     """The packaged presets by name."""
     paths = (Path(str(file)) for file in files("hypbrena.experiments").iterdir())
-    return {path.stem: path for path in sorted(paths) if path.suffix == ".yaml"}
+    return dict(sorted((path.stem, path) for path in paths if path.suffix == ".yaml"))
 
 
 def arrange(argv: Sequence[str]) -> Arguments:
@@ -70,9 +70,7 @@ def check_yaml(path: Path) -> dict[str, str]:
             f"{path} is not valid YAML: {found} Mend that line, and indent with spaces."
         ) from None
     if not isinstance(document, yaml.MappingNode):
-        raise InputError(
-            f"{path} has no settings. Expected lines such as `model: ...`."
-        )
+        raise InputError(f"{path} has no settings. Expected lines such as `model: ...`.")
     typed: dict[str, str] = {}
     visited: set[int] = set()
 

@@ -39,9 +39,7 @@ def _stored_options(run: Run, trust: bool) -> dict[str, Any]:
     """The stored options that evaluation needs. The trainer's classes are left out."""
     check_yaml(run.config)
     with reading(run.config, "a run's configuration", "Restore it from a copy."):
-        config = jsonargparse.get_loader("yaml")(
-            run.config.read_text(encoding="utf-8-sig")
-        )
+        config = jsonargparse.get_loader("yaml")(run.config.read_text(encoding="utf-8-sig"))
         check_format(run.config, config["format"])
         options = {
             "model": dict(config["model"]),
@@ -64,9 +62,7 @@ def evaluate(args: argparse.Namespace) -> None:
     outcome = run.read(run.results)
     options = _stored_options(run, args.trust)
     changed = {key: value for key in OVERRIDES if (value := getattr(args, key))}
-    root = Path(
-        changed.get("data.root") or str(options["data"].get("root"))
-    ).expanduser()
+    root = Path(changed.get("data.root") or str(options["data"].get("root"))).expanduser()
     flags = [f"--{key}={value}" for key, value in changed.items()]
     experiment = Experiment(
         [f"--config={json.dumps(options)}", *flags], datamodule_for(root)
@@ -77,9 +73,7 @@ def evaluate(args: argparse.Namespace) -> None:
     if args.command != "validate" and outcome["protocol"]["refit"]:
         data, folder = data.without_validation(), run.refit
     side = "val" if args.command == "validate" else "test"
-    evaluation, _ = experiment.evaluate(
-        read_checkpoint(folder / "best.ckpt"), data, side
-    )
+    evaluation, _ = experiment.evaluate(read_checkpoint(folder / "best.ckpt"), data, side)
 
     if args.command == "predict":
         check_range("--top", args.top, 1)

@@ -115,31 +115,37 @@ class Experiment(LightningCLI):
         try:
             self.config = parser.parse_args(args)
         except ArgumentError as error:
-            raise InputError(
-                f"{error}\n`hypbrena fit --help` lists the options."
-            ) from None
+            raise InputError(f"{error}\n`hypbrena fit --help` lists the options.") from None
         check_format(Path("The configuration"), self.config.format)
+        if self.config.trainer.max_epochs not in (None, -1):
+            check_range("--trainer.max_epochs", self.config.trainer.max_epochs, 1)
         check_range("--save_every", self.config.save_every, 0)
         check_range("--seed_everything", self.config.seed_everything, 0, 2**32 - 1)
 
     def instantiate_classes(self) -> None:
-        self.config_init = self.parser.instantiate(self.config)
+        try:
+            self.config_init = self.parser.instantiate(self.config)
+        except (TypeError, ValueError) as error:
+            # The parser wraps what a constructor raises.
+            raise InputError(str(error.__cause__ or error)) from None
+
+    def after_instantiate_classes(self) -> None:
         self.data: BrainDataModule = self.config_init.data
 
     def new_task(self) -> Task:
         """An untrained task. Its weights will be the same each time."""
-        self.config_init = self.parser.instantiate(self.config)
+        self.instantiate_classes()
         seed_everything(self.config.seed_everything, verbose=False)
         return self.config_init.model
 
     def new_trainer(
-        self, callbacks: Sequence[Callback] = (), **overrides: Any
+        self, added: Sequence[Callback] = (), **overrides: Any
     ) -> tuple[Trainer, str]:
-        """The configured trainer with `callbacks` added, and how it trains, in words."""
+        """The configured trainer with callbacks `added`, and how it trains, in words."""
         task = self.config_init.model
         settings = {**self.config_init.trainer, **task.trainer_settings, **overrides}
         own = settings["callbacks"] or []
-        settings["callbacks"] = [*(own if isinstance(own, list) else [own]), *callbacks]
+        settings["callbacks"] = [*(own if isinstance(own, list) else [own]), *added]
         try:
             graph = self.config.graph and task.automatic_optimization
             hardware, manner = choose_hardware(settings, graph)
@@ -155,7 +161,6 @@ class Experiment(LightningCLI):
             **hardware,
             devices=own["devices"][:1] if isinstance(own["devices"], list) else 1,
             plugins=[LightningEnvironment()],
-            barebones=False,
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -168,7 +173,13 @@ class Experiment(LightningCLI):
         task, trainer = self.new_task(), self.evaluator()
         with trainer.init_module():
             task.on_load_checkpoint(checkpoint)
-        task.load_state_dict(checkpoint["state_dict"])
+        try:
+            task.load_state_dict(checkpoint["state_dict"])
+        except RuntimeError as error:
+            raise InputError(
+                "The checkpoint's weights do not fit the configured model "
+                f"({' '.join(str(error).split())[:200]}). Restore the run's own files."
+            ) from None
         run = trainer.validate if side == "val" else trainer.test
         run(task, datamodule=data, verbose=False)
         return task.evaluation, task

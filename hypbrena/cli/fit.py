@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import rich
+import torch.distributed as dist
 import yaml
 
 from data_modules import BrainDataModule
@@ -59,13 +60,14 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
         best = final = _train(experiment, data, run.checkpoints, run.metrics)
         final_data = data
         if experiment.config.refit:
-            log.info(
-                f"Training again on all training images, to epoch {best['epoch']}."
-            )
+            log.info(f"Training again on all training images, to epoch {best['epoch']}.")
             final_data = data.without_validation()
             final = _train(
                 experiment, final_data, run.refit, run.refit / "metrics.csv", best
             )
+        if dist.is_initialized():
+            # The first rank goes on alone, and must not wait for the others.
+            dist.destroy_process_group()
         if leads:
             outcome = _conclude(experiment, run, best, final, final_data)
             _show(run, outcome)
@@ -163,9 +165,5 @@ def _show(run: Run, outcome: Mapping[str, Any]) -> None:
     else:
         show_scores("Validation", outcome["validation"], outcome["simulated"])
     for name in outcome["bounds_reached"]:
-        log.warning(
-            f"The learned {name} sits on its bound; metrics.csv shows its course."
-        )
-    log.info(
-        f"Validation chose epoch {outcome['best_epoch']}. The report is {run.report}"
-    )
+        log.warning(f"The learned {name} sits on its bound; metrics.csv shows its course.")
+    log.info(f"Validation chose epoch {outcome['best_epoch']}. The report is {run.report}")

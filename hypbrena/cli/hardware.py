@@ -13,9 +13,7 @@ from hypbrena.graph import GraphStrategy
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
 
 
-def choose_hardware(
-    settings: Mapping[str, Any], graph: bool
-) -> tuple[dict[str, Any], str]:
+def choose_hardware(settings: Mapping[str, Any], graph: bool) -> tuple[dict[str, Any], str]:
     """Fill in the `Trainer` arguments that are left on automatic.
 
     Returns:
@@ -42,9 +40,7 @@ def choose_hardware(
             f"float32. Choose from {', '.join(PRECISIONS)}."
         )
     chosen = {"accelerator": accelerator, "precision": precision}
-    gpus = (
-        (CUDAAccelerator.parse_devices(_all_if_auto(settings)) or []) if on_gpu else []
-    )
+    gpus = (CUDAAccelerator.parse_devices(_all_if_auto(settings)) or []) if on_gpu else []
     obstacles = {
         "needs a GPU": not on_gpu,
         "is switched off": not graph,

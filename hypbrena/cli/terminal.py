@@ -12,12 +12,13 @@ from rich.text import Text
 _OURS = ("hypbrena", "data_modules")
 
 _CHATTER = (
-    # These are advice about Lightning's defaults, which the run replaces on purpose.
+    # These are advice about defaults that a run replaces on purpose.
     r".*sync_dist=True",
     r".*`LightningModule.configure_optimizers` returned `None`",
     r".*ReduceLROnPlateau conditioned on metric",
     r".*GPU available but not used",
     r".*The `srun` command is available",
+    r".*constructed with capturable=True",
     # These are between the libraries.
     r".*torch\.jit\.script.* is deprecated",
     r".*isinstance\(treespec, LeafSpec\)",
@@ -52,9 +53,7 @@ def say(text: str) -> None:
 
 def show_data(found: Mapping[str, Any], simulated: bool) -> None:
     """Print a DataModule's `describe()`."""
-    say(
-        f"Found {'simulated ' if simulated else ''}data in the {found['layout']} layout."
-    )
+    say(f"Found {'simulated ' if simulated else ''}data in the {found['layout']} layout.")
     for name, subject in found["subjects"].items():
         counts = ", ".join(
             f"{side} {subject[f'{side}_images']:,} / {subject[f'{side}_trials']:,}"
@@ -64,9 +63,7 @@ def show_data(found: Mapping[str, Any], simulated: bool) -> None:
         say(f"  {name}: {shape} values a trial; images / trials: {counts}")
 
 
-def show_table(
-    title: str, headings: Iterable[str], rows: Sequence[Sequence[str]]
-) -> None:
+def show_table(title: str, headings: Iterable[str], rows: Sequence[Sequence[str]]) -> None:
     """Print rows of a name and numbers."""
     table = Table("", box=None, pad_edge=False)
     for heading in headings:

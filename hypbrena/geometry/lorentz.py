@@ -64,18 +64,23 @@ def attend(query: Tensor, key: Tensor, value: Tensor, c: Tensor) -> Tensor:
     With the key's time part negated, the Lorentz product is a dot product, so the
     fused attention kernels apply. They want a width that is a multiple of 8.
 
+    In bfloat16, the normaliser would magnify the values' rounding by up to `c x0²`. So
+    only their differences from their mean pass through the kernel, which changes
+    nothing else, as the weights add up to 1.
+
     All four tensors, the result included, are (batch, heads, tokens, width).
     """
     width = query.shape[-1]
 
-    def ambient(x: Tensor, sign: int) -> Tensor:
-        point = torch.cat([x, (sign * time(x, c)).to(x.dtype)], -1)
+    def ambient(x: Tensor, sign: int = 1) -> Tensor:
+        point = torch.cat([widen(x), sign * time(x, c)], -1)
         return F.pad(point, (0, -(width + 1) % 8))
 
-    mixed = widen(
-        F.scaled_dot_product_attention(
-            ambient(query, 1), ambient(key, -1), ambient(value, 1), scale=width**-0.5
-        )
+    values = ambient(value)
+    mean = values.detach().mean(-2, keepdim=True)
+    parts = ambient(query), ambient(key, -1), values - mean
+    mixed = mean + F.scaled_dot_product_attention(
+        *(part.to(value.dtype) for part in parts), scale=width**-0.5
     )
     return _normalise(mixed[..., :width], mixed[..., width : width + 1], c, 1)
 
@@ -83,9 +88,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, c: Tensor) -> Tensor:
 def translate(x: Tensor, by: Tensor, c: Tensor) -> Tensor:
     """Move `x` with the boost that takes the origin to `by`; both are (..., width)."""
     point, by, c = x.double(), by.double(), c.double()
-    along = c.sqrt() * time(point, c) + c * _dot(by, point) / (
-        1 + c.sqrt() * time(by, c)
-    )
+    along = c.sqrt() * time(point, c) + c * _dot(by, point) / (1 + c.sqrt() * time(by, c))
     return (point + along * by).to(widen(x).dtype)
 
 

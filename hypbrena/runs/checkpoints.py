@@ -38,9 +38,7 @@ class Keeper(Checkpoint):
         finished: Whether training has ended.
     """
 
-    def __init__(
-        self, folder: Path, save_every: float, seed: int, simulated: bool
-    ) -> None:
+    def __init__(self, folder: Path, save_every: float, seed: int, simulated: bool) -> None:
         self.best_path, self.last_path = folder / "best.ckpt", folder / "last.ckpt"
         self.save_every, self.seed, self.simulated = save_every, seed, simulated
         self.best: dict[str, Any] = {}
@@ -72,18 +70,14 @@ class Keeper(Checkpoint):
         self.finished = True
         self._save(trainer)
 
-    def on_train_epoch_start(
-        self, trainer: Trainer, pl_module: LightningModule
-    ) -> None:
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Dropout then differs between ranks, and resumes with no state to store.
         entropy = [self.seed, trainer.current_epoch, trainer.global_rank]
         torch.manual_seed(np.random.default_rng(entropy).integers(2**63))
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         score = pl_module.evaluation.mean["two_way"]
-        if not trainer.sanity_checking and (
-            not self.best or score > self.best["score"]
-        ):
+        if not trainer.sanity_checking and (not self.best or score > self.best["score"]):
             self._keep(trainer, pl_module, trainer.current_epoch, score)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -96,9 +90,7 @@ class Keeper(Checkpoint):
         self, trainer: Trainer, task: LightningModule, epoch: int, score: float | None
     ) -> None:
         self.best = {
-            "state_dict": {
-                k: v.to("cpu", copy=True) for k, v in task.state_dict().items()
-            },
+            "state_dict": {k: v.to("cpu", copy=True) for k, v in task.state_dict().items()},
             "epoch": epoch,
             "global_step": trainer.global_step,
             "score": score,

@@ -44,9 +44,7 @@ class Run:
     @classmethod
     def new(cls) -> "Run":
         """A run in a folder under `runs/` that no other has."""
-        return cls(
-            Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
-        )
+        return cls(Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"))
 
     def read(self, path: Path) -> dict[str, Any]:
         """One of the run's JSON files."""
@@ -86,9 +84,7 @@ class Run:
 
     def check_fingerprint(self, fingerprint: Mapping[str, str]) -> None:
         """Refuse data or user classes that are not the ones the run was made with."""
-        stored = (
-            self.read(self.identity)["fingerprint"] if self.identity.exists() else {}
-        )
+        stored = self.read(self.identity)["fingerprint"] if self.identity.exists() else {}
         if changed := [key for key in stored if stored[key] != fingerprint.get(key)]:
             raise InputError(
                 f"{self.path} was made with other content: the fingerprint of "

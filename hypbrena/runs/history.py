@@ -36,9 +36,7 @@ class History(Checkpoint):
         self.rows = state_dict["rows"]
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        logged = {
-            name: float(value) for name, value in trainer.callback_metrics.items()
-        }
+        logged = {name: float(value) for name, value in trainer.callback_metrics.items()}
         row = {"epoch": trainer.current_epoch, "step": trainer.global_step}
         self.rows.append(row | dict(sorted(logged.items())))
         if not trainer.is_global_zero:
@@ -51,8 +49,6 @@ class History(Checkpoint):
         writer.writerows({**row, **marks} for row in self.rows)
         write_text(self.path, text.getvalue())
         if self.narrate:
-            shown = (
-                k for k in sorted(logged) if k.startswith(("loss/", "val/two_way"))
-            )
+            shown = (k for k in sorted(logged) if k.startswith(("loss/", "val/two_way")))
             values = "  ".join(f"{name} {logged[name]:.3f}" for name in shown)
             log.info(f"Epoch {trainer.current_epoch}  {values}")

@@ -47,13 +47,9 @@ def _curves(run: Run, best_epoch: int) -> str | None:
     if len(rows) < 2:
         return None
     figure = Figure(figsize=(11, 3.2), layout="constrained")
-    for axes, (title, prefixes) in zip(
-        figure.subplots(1, 3), _PANELS.items(), strict=True
-    ):
+    for axes, (title, prefixes) in zip(figure.subplots(1, 3), _PANELS.items(), strict=True):
         for name in (name for name in rows[0] if name.startswith(prefixes)):
-            points = [
-                (int(row["epoch"]), float(row[name])) for row in rows if row[name]
-            ]
+            points = [(int(row["epoch"]), float(row[name])) for row in rows if row[name]]
             axes.plot(*zip(*points, strict=True), label=name)
         axes.axvline(best_epoch, color="grey", linestyle=":", label="chosen epoch")
         axes.set(xlabel="Epoch", ylabel=title)

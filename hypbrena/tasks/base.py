@@ -130,9 +130,7 @@ class Task(LightningModule, ABC):
         """Score each subject's gallery. Every rank has seen all of it, once."""
         subject, ids, brain, image = map(torch.cat, zip(*self._seen, strict=True))
         self._seen.clear()
-        rows = {
-            self.shapes.subjects[s]: subject == s for s in subject.unique().tolist()
-        }
+        rows = {self.shapes.subjects[s]: subject == s for s in subject.unique().tolist()}
         scores = {
             name: self.scores(brain[own].double(), image[own].double()).cpu()
             for name, own in rows.items()

@@ -138,9 +138,7 @@ class Retrieval(Task):
             torch.autograd.grad(list(terms.values()), trained, allow_unused=True)
         except RuntimeError as error:
             reason = str(error).strip().split("\n")[0]
-            log.warning(
-                f"The step cannot be compiled here, so it runs eagerly: {reason}"
-            )
+            log.warning(f"The step cannot be compiled here, so it runs eagerly: {reason}")
             return self.loss_terms
         return compiled
 

@@ -94,9 +94,7 @@ class Ridge(Task):
 
     def _pairs(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """Each image's mean response and its target, in float64."""
-        images, shown, counts = rows.image.unique(
-            return_inverse=True, return_counts=True
-        )
+        images, shown, counts = rows.image.unique(return_inverse=True, return_counts=True)
         responses = rows.responses.flatten(1)
         sums = responses.new_zeros(len(images), responses.shape[1])
         means = sums.index_add_(0, shown, responses).to(self.device, torch.float64)

@@ -1,0 +1,1 @@
+"""Timings beside fair baselines."""

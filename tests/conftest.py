@@ -1,0 +1,108 @@
+import logging
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+from data_modules.simulators.nsd import SimulatedNSD
+from hypbrena.cli import main
+from tests.helpers import TINY, write_plain
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    # The tests' tensors are tiny, and the cores are shared between test processes.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    os.environ["HYPBRENA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache for one test."""
+    monkeypatch.setenv("HYPBRENA_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def simulation():
+    return SimulatedNSD(subjects=(1, 2), sessions=2, trials=300, signal=4)
+
+
+@pytest.fixture(scope="session")
+def nsd(tmp_path_factory, simulation):
+    """Simulated raw NSD. Copy it before changing it."""
+    root = tmp_path_factory.mktemp("nsd")
+    simulation.write(root)
+    return root
+
+
+@pytest.fixture(scope="session")
+def nsd_plain(tmp_path_factory, simulation):
+    """The same recording in the plain layout."""
+    root = tmp_path_factory.mktemp("nsd-plain")
+    simulation.write(root, "plain")
+    return root
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return write_plain(tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def fit():
+    """Run `hypbrena fit` in this process, and give the run's folder."""
+
+    def run(root, out, *options, base=TINY):
+        main(["fit", *base, f"--data.root={root}", f"--out={out}", *options])
+        return out
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def finished(fit, nsd, tmp_path_factory):
+    """A finished run. Copy it before changing it."""
+    return fit(nsd, tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Call a command that must end in a message with no traceback, and give that."""
+
+    def run(command, *arguments, **options):
+        with pytest.raises(SystemExit) as stop:
+            command(*arguments, **options)
+        message = capsys.readouterr().err
+        assert stop.value.code == 2
+        assert "Traceback" not in message
+        return message
+
+    return run
+
+
+@pytest.fixture
+def messages():
+    """The texts that the packages log."""
+    texts, handler = [], logging.Handler()
+    handler.emit = lambda record: texts.append(record.getMessage())
+    loggers = [logging.getLogger(name) for name in ("hypbrena", "data_modules")]
+    for logger in loggers:
+        logger.addHandler(handler)
+    yield texts
+    for logger in loggers:
+        logger.removeHandler(handler)

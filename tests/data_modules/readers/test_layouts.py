@@ -1,0 +1,51 @@
+"""What every reader gives, and how a layout is recognised."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from data_modules import InputError
+from data_modules.readers import LAYOUTS, recognise
+
+FIXTURES = {"raw NSD": "nsd", "plain": "nsd_plain"}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_recording_that_was_simulated(layout, simulation, request):
+    root = request.getfixturevalue(FIXTURES[layout.name])
+    before = sorted(root.rglob("*"))
+    assert recognise(root) is layout
+    reader, design = layout(root), simulation.design()
+    assert reader.simulated
+    assert reader.subjects() == ["sub-01", "sub-02"]
+    assert reader.missing(reader.subjects()) == []
+
+    slots = design["masterordering"][0].astype(int)
+    ids = design["subjectim"][1, slots - 1] - 1
+    trials = reader.trials("sub-02")
+    assert [int(name[:5]) for name in trials.images] == ids.tolist()
+    shared = design["sharedix"].size
+    assert trials.splits == ["test" if slot <= shared else "train" for slot in slots]
+    assert trials.sessions == ["1"] * 300 + ["2"] * 300
+    expected = simulation.betas(2, ids) / 300
+    np.testing.assert_allclose(reader.responses("sub-02"), expected, rtol=1e-6)
+    np.testing.assert_array_equal(
+        reader.images.load(trials.images[5]), simulation.image(ids[5])
+    )
+    assert len(set(reader.images.identities(trials.images))) == len(set(ids))
+    assert sorted(root.rglob("*")) == before
+
+
+def test_an_unknown_folder_is_told_what_was_expected(tmp_path):
+    with pytest.raises(InputError, match="is not a folder"):
+        recognise(tmp_path / "typo")
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(InputError, match=r"holds notes\.txt.*trials\.csv.*nsddata/"):
+        recognise(tmp_path)
+
+
+def test_a_mix_of_layouts_is_refused(nsd, plain):
+    shutil.copytree(nsd / "nsddata", plain / "nsddata")
+    with pytest.raises(InputError, match="mixes layouts: plain, raw NSD"):
+        recognise(plain)

@@ -1,0 +1,89 @@
+"""Small models, batches and data sets that several tests use."""
+
+import json
+from functools import partial
+
+import numpy as np
+import torch
+from PIL import Image
+
+from data_modules import Batch, Shapes
+from hypbrena.encoders import HypBrain
+from hypbrena.geometry import Lorentz
+from hypbrena.tasks import Retrieval
+
+SHAPES = Shapes(("sub-01", "sub-02"), (20,), tokens=5, features=7)
+HEADS = 2
+
+TINY = [
+    "--config=hypbrain-small",
+    "--data.backbone=pixels",
+    "--data.grid=2",
+    "--model.encoder.width=16",
+    "--model.encoder.hidden=16",
+    "--model.lr=3e-3",
+    "--trainer.max_epochs=3",
+    "--trainer.accelerator=cpu",
+]
+"""Options for a run that takes a second."""
+
+
+def tiny_task(space=Lorentz, shapes=SHAPES, **options):
+    torch.manual_seed(0)
+    encoder = partial(HypBrain, width=12, heads=HEADS, hidden=16)
+    task = Retrieval(**{"encoder": encoder, "space": space} | options)
+    task.build(shapes)
+    return task
+
+
+def random_batch(size=8, seed=0, shapes=SHAPES, dtype=torch.float32):
+    """Subjects in any order, and the first image twice."""
+    random = torch.Generator().manual_seed(seed)
+    image = torch.arange(size)
+    image[-1] = 0
+    targets = torch.randn(size, shapes.tokens, shapes.features, generator=random)
+    return Batch(
+        torch.randn(size, *shapes.response, generator=random).to(dtype),
+        torch.randint(len(shapes.subjects), (size,), generator=random),
+        image,
+        targets[image].to(dtype),
+    )
+
+
+def points(*shape, radius, c=1.0, seed=0):
+    """Space parts in float64, in random directions at `radius`."""
+    random = torch.Generator().manual_seed(seed)
+    x = torch.randn(*shape, generator=random, dtype=torch.float64)
+    return x / x.norm(dim=-1, keepdim=True) * np.sinh(radius) / c**0.5
+
+
+def write_plain(root, subjects=(("sub-01", 6),), images=40, split=True):
+    """A plain data set of noise: each image twice, and the last ten for testing."""
+    random = np.random.default_rng(0)
+    (root / "images").mkdir(parents=True)
+    for i in range(images):
+        pixels = random.integers(0, 256, (8, 8, 3), np.uint8)
+        Image.fromarray(pixels).save(root / "images" / f"{i:02d}.png")
+    rows = [
+        f"{i:02d}.png" + split * (",test" if i >= images - 10 else ",train")
+        for i in [*range(images)] * 2
+    ]
+    for name, *shape in subjects:
+        (root / name).mkdir()
+        np.save(root / name / "responses.npy", random.normal(size=(len(rows), *shape)))
+        header = "image,split" if split else "image"
+        (root / name / "trials.csv").write_text("\n".join([header, *rows]) + "\n")
+    return root
+
+
+def read_results(run):
+    return json.loads((run / "results.json").read_text())
+
+
+def read_weights(run, name="best"):
+    path = run / "checkpoints" / f"{name}.ckpt"
+    return torch.load(path, weights_only=True)["state_dict"]
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)

@@ -1,0 +1,136 @@
+"""`validate`, `test` and `predict` on a finished run."""
+
+import csv
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import yaml
+
+from hypbrena.cli import main
+from tests.helpers import read_results
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "moved run")
+
+
+def printed_mean(capsys):
+    (line,) = (x for x in capsys.readouterr().out.splitlines() if x.startswith("mean"))
+    return [float(cell) / 100 for cell in line.split()[1:]]
+
+
+def test_a_moved_run_gives_its_own_scores_from_an_empty_cache(run, cache, capsys):
+    before = read_results(run)
+    for command, stored in (("test", before), ("validate", before["validation"])):
+        main([command, str(run)])
+        assert printed_mean(capsys) == pytest.approx(
+            list(stored["mean"].values()), abs=6e-4
+        )
+    main(["test", str(run), "--data.n_way", "2"])
+    assert printed_mean(capsys)[0] == pytest.approx(before["mean"]["two_way"], abs=6e-4)
+    assert read_results(run) == before
+
+
+@pytest.mark.parametrize("refit", ["--refit=false", "--refit=true"])
+def test_a_tuning_run_is_tested_only_when_asked(fit, nsd, tmp_path, capsys, refit):
+    run = fit(nsd, tmp_path / "tuning", refit, "--test=false")
+    assert "Test accuracy" not in capsys.readouterr().out
+    assert "mean" not in read_results(run)
+    assert not (run / "scores").exists()
+    main(["test", str(run)])
+    assert read_results(run) == read_results(fit(nsd, tmp_path / "whole", refit))
+    assert "Test accuracy" in (run / "report.html").read_text()
+
+
+def test_predictions_rank_the_stored_scores(run):
+    main(["predict", str(run), "--top", "3"])
+    rows = list(csv.DictReader((run / "predictions.csv").read_text().splitlines()))
+    stored = np.load(run / "scores/sub-02.npz")
+    best = stored["images"][np.argsort(-stored["scores"])[:, :3]]
+    assert [
+        row["image"] for row in rows if row["subject"] == "sub-02"
+    ] == best.ravel().tolist()
+    assert all(
+        (r["image"] == r["shown"]) == (r["rank"] == r["rank_of_shown"]) for r in rows
+    )
+    assert {row["data"] for row in rows} == {"simulated"}
+
+
+def test_users_text_stays_text(fit, plain, tmp_path, refusal):
+    (plain / "images/39.png").rename(plain / "images/=1+1.png")
+    table = plain / "sub-01/trials.csv"
+    table.write_text(table.read_text().replace("39.png", "=1+1.png"))
+    (plain / "sub-01").rename(plain / "sub-<b>[red]")
+    run = fit(plain, tmp_path / "<i>run")
+    page = (run / "report.html").read_text()
+    assert "sub-&lt;b&gt;[red]" in page
+    assert "<b>" not in page
+    assert "<i>" not in page
+    main(["predict", str(run)])
+    assert ",'=1+1.png," in (run / "predictions.csv").read_text()
+    assert ",=1+1" not in (run / "predictions.csv").read_text()
+    assert "exists already" in refusal(
+        main, ["predict", str(run), "--out", str(run / "config.yaml")]
+    )
+
+
+def test_the_data_may_move_but_not_change(fit, plain, tmp_path, refusal, capsys):
+    run = fit(plain, tmp_path / "run")
+    moved = plain.rename(tmp_path / "moved")
+    assert "--data.root" in refusal(main, ["test", str(run)])
+    main(["test", str(run), "--data.root", str(moved)])
+    assert "Test accuracy" in capsys.readouterr().out
+    np.save(moved / "sub-01/responses.npy", np.ones((80, 6)))
+    assert "has changed" in refusal(main, ["test", str(run), "--data.root", str(moved)])
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("encoder", {"class_path": "planted.Encoder"}),
+        ("encoder", "planted.Encoder"),
+        ("space.class_path", "planted.Space"),
+    ],
+)
+def test_a_run_cannot_import_code_without_trust(
+    run, tmp_path, monkeypatch, refusal, key, value
+):
+    (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    config["trainer"]["callbacks"] = [{"class_path": "planted.Callback"}]
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    main(["validate", str(run)])
+    config["model"]["init_args"][key] = value
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    assert "--trust" in refusal(main, ["test", str(run)])
+    assert not (tmp_path / "ran").exists()
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_a_bad_checkpoint_is_refused_and_never_run(run, tmp_path, refusal):
+    path = run / "checkpoints/best.ckpt"
+    checkpoint = torch.load(path, weights_only=True)
+    torch.save(checkpoint | {"format": 2}, path)
+    assert "format 2" in refusal(main, ["test", str(run)])
+    torch.save(checkpoint | {"state_dict": {}}, path)
+    assert "do not fit" in refusal(main, ["test", str(run)])
+    torch.save(checkpoint | {"extra": Trap(tmp_path / "ran")}, path)
+    assert "best.ckpt cannot be read" in refusal(main, ["test", str(run)])
+    assert not (tmp_path / "ran").exists()
+    path.write_bytes(path.read_bytes()[:999])
+    assert "best.ckpt cannot be read" in refusal(main, ["test", str(run)])
+
+
+def test_a_folder_that_is_no_finished_run(tmp_path, refusal):
+    assert "results.json is missing" in refusal(main, ["test", str(tmp_path)])

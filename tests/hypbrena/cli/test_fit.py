@@ -1,0 +1,241 @@
+"""`hypbrena fit`, and the run folder that it leaves."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from filelock import FileLock
+from lightning import Callback
+
+from hypbrena.cli import main
+from hypbrena.cli.configs import presets
+from hypbrena.encoders import HypBrain
+from tests.helpers import TINY, assert_identical, read_results, read_weights
+
+
+def history(run):
+    return list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))
+
+
+def dates(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("[!.]*")}
+
+
+def test_it_learns_and_its_results_follow_from_its_score_matrices(finished):
+    results = read_results(finished)
+    assert (results["format"], results["simulated"], results["n_way"]) == (1, True, 60)
+    assert results["mean"]["brain_to_image_top1"] > 10 / 60
+    assert results["protocol"]["training"] == "joint"
+    split = json.loads((finished / "splits.json").read_text())["images"]
+    for subject, reported in results["subjects"].items():
+        stored = np.load(finished / "scores" / f"{subject}.npz")
+        assert {split[name] for name in stored["images"]} == {"test"}
+        for direction, axis in (("brain_to_image", 1), ("image_to_brain", 0)):
+            hits = stored["scores"].argmax(axis) == np.arange(60)
+            assert reported[f"{direction}_top1"] == pytest.approx(hits.mean())
+    two_way = [row["two_way"] for row in results["subjects"].values()]
+    assert results["mean"]["two_way"] == pytest.approx(np.mean(two_way))
+
+
+def test_every_output_says_that_it_is_simulated(finished):
+    for name in ("config.yaml", "metrics.csv", "report.html"):
+        assert "simulated" in (finished / name).read_text()
+    assert np.load(finished / "scores/sub-01.npz")["simulated"]
+    for name in ("best", "last"):
+        checkpoint = torch.load(finished / f"checkpoints/{name}.ckpt", weights_only=True)
+        assert (checkpoint["format"], checkpoint["simulated"]) == (1, True)
+        assert checkpoint["shapes"]["subjects"] == ("sub-01", "sub-02")
+
+
+def test_real_data_is_not_called_simulated_and_validation_picks_the_epoch(
+    fit, plain, tmp_path, capsys
+):
+    run = fit(plain, tmp_path / "run", "--trainer.max_epochs=8", "--data.n_way=4")
+    said, results = capsys.readouterr().out, read_results(run)
+    assert "simulated" not in said + (run / "report.html").read_text() + str(history(run))
+    assert "chance" in said
+    assert (results["simulated"], results["n_way"]) == (False, 4)
+    curve = [float(row["val/two_way"]) for row in history(run)]
+    assert results["best_epoch"] == np.argmax(curve) < 7
+    assert results["validation"]["mean"]["two_way"] == pytest.approx(max(curve))
+
+
+def test_the_log_follows_the_geometry_and_a_bound_is_reported(fit, plain, tmp_path, capsys):
+    run = fit(plain, tmp_path / "run", "--model.space.curvature=0.1", "--model.lr=1e-6")
+    names = {"curvature", "temperature", "loss/contrastive", "loss/entailment", "lr"}
+    names |= {"brain/radius", "image/radius", "image/saturated_cones"}
+    assert names <= set(history(run)[0])
+    assert read_results(run)["bounds_reached"] == ["curvature"]
+    assert "curvature sits on its bound" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("preset", presets())
+def test_every_preset_runs(fit, plain, tmp_path, preset):
+    base = [f"--config={preset}", "--data.backbone=pixels", "--trainer.max_epochs=1"]
+    assert read_results(fit(plain, tmp_path / "run", base=base))["n_way"] == 10
+
+
+def test_the_stored_configuration_repeats_the_run_in_a_new_folder(
+    finished, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    main(["fit", "--config", str(finished / "config.yaml")])
+    (again,) = (tmp_path / "runs").iterdir()
+    assert_identical(read_weights(again), read_weights(finished))
+    assert read_results(again) == read_results(finished)
+
+
+def test_another_seed_changes_the_weights_and_not_the_split(fit, nsd, finished, tmp_path):
+    run = fit(nsd, tmp_path, "--seed_everything=1")
+    assert read_results(run)["mean"] != read_results(finished)["mean"]
+    assert (run / "splits.json").read_text() == (finished / "splits.json").read_text()
+
+
+def test_flags_win_over_files_and_later_files_over_earlier(fit, plain, tmp_path):
+    mine = tmp_path / "mine.yaml"
+    mine.write_bytes(
+        "\ufeffmodel:\r\n  lr: 5e-1\r\n  weight_decay: 2e-2\r\n  space: Flat\r\n"
+        "  encoder: {heads: 2}\r\ndata:\r\n  subjects: 01\r\n".encode()
+    )
+    run = fit(plain, tmp_path / "run", f"--config={mine}")
+    model = yaml.safe_load((run / "config.yaml").read_text())["model"]["init_args"]
+    assert (model["lr"], model["weight_decay"]) == (3e-3, 0.02)
+    assert model["space"]["class_path"] == "hypbrena.geometry.Flat"
+    assert model["encoder"]["init_args"].items() >= {"width": 16, "heads": 2}.items()
+
+
+def test_a_finished_run_is_left_alone_even_with_its_data_moved(
+    fit, nsd, finished, tmp_path, capsys
+):
+    before = dates(finished)
+    fit(shutil.copytree(nsd, tmp_path / "moved"), finished, "--save_every=5")
+    assert dates(finished) == before
+    assert "Test accuracy" in capsys.readouterr().out
+
+
+def test_a_folder_is_never_taken_over(fit, plain, tmp_path, refusal):
+    run = fit(plain, tmp_path / "run")
+    before = dates(run)
+    assert "model.lr (0.003 there, 0.1 here)" in refusal(fit, plain, run, "--model.lr=0.1")
+    assert "different configuration" in refusal(fit, plain, run, "--model.space=Flat")
+    assert "is not a run" in refusal(fit, plain, plain)
+    with FileLock(tmp_path / "busy/.lock"):
+        assert "in use" in refusal(fit, plain, tmp_path / "busy")
+    np.save(plain / "sub-01/responses.npy", np.ones((80, 6)))
+    assert "the data has changed" in refusal(fit, plain, run)
+    assert dates(run) == before
+
+
+class Crash(Callback):
+    """Stands for a process that is killed when `fuse` more epochs have started."""
+
+    fuse = -1
+
+    def on_train_epoch_start(self, trainer, task):
+        Crash.fuse -= 1
+        if Crash.fuse == 0:
+            raise MemoryError
+
+
+def test_a_resumed_run_ends_like_an_unbroken_one(fit, plain, tmp_path, capsys):
+    options = [
+        f"--trainer.callbacks={__name__}.Crash",
+        "--trainer.max_epochs=8",
+        "--model.plateau_patience=0",
+        "--model.encoder.dropout=0.2",
+        "--save_every=0",
+    ]
+    whole = fit(plain, tmp_path / "whole", *options)
+    for fuse in (3, 2, 4):
+        Crash.fuse = fuse
+        with pytest.raises(MemoryError):
+            fit(plain, tmp_path / "broken", *options)
+        assert not (tmp_path / "broken/results.json").exists()
+    capsys.readouterr()
+    broken = fit(plain, tmp_path / "broken", *options)
+    assert capsys.readouterr().out.count("Epoch") == 2
+    assert len({row["lr"] for row in history(whole)}) > 2
+    assert history(broken) == history(whole)
+    assert read_results(broken) == read_results(whole)
+    for name in ("best", "last"):
+        assert_identical(read_weights(broken, name), read_weights(whole, name))
+
+
+def test_a_run_that_stopped_before_its_results_is_not_trained_again(
+    fit, nsd, finished, tmp_path, capsys
+):
+    run = shutil.copytree(finished, tmp_path / "run")
+    (run / "results.json").unlink()
+    assert read_results(fit(nsd, run)) == read_results(finished)
+    assert "Epoch" not in capsys.readouterr().out
+
+
+def test_a_refit_trains_on_all_training_images_for_the_chosen_epochs(
+    fit, nsd, finished, tmp_path
+):
+    run = fit(nsd, tmp_path, "--refit=true")
+    assert_identical(read_weights(run), read_weights(finished))
+    first, second = history(run), history(run / "checkpoints/refit")
+    assert len(second) == read_results(run)["best_epoch"] + 1
+    assert (first[0]["step"], second[0]["step"]) == ("24", "27")  # 378 and 420 trials
+    assert read_results(run)["mean"] != read_results(finished)["mean"]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--trainer.max_steps=2",
+        "--trainer.precision=bf16-mixed",
+        "--trainer.precision=64",
+        "--trainer.accumulate_grad_batches=2",
+        "--trainer.num_sanity_val_steps=1",
+        "--trainer.check_val_every_n_epoch=2",
+        "--trainer.fast_dev_run=true",
+        "--model.draws=30",
+    ],
+)
+def test_common_trainer_options_still_end_in_a_whole_test(fit, nsd, tmp_path, option):
+    results = read_results(fit(nsd, tmp_path, option))
+    assert (results["n_way"], len(results["subjects"])) == (60, 2)
+
+
+class Mine(HypBrain):
+    """A user's own encoder."""
+
+
+def test_a_users_class_is_fingerprinted_and_needs_trust_to_load(
+    fit, plain, tmp_path, refusal, capsys
+):
+    run = fit(
+        plain,
+        tmp_path / "run",
+        base=[TINY[0], f"--model.encoder={__name__}.Mine", *TINY[1:]],
+    )
+    assert f"{__name__}.Mine" in read_results(run)["fingerprint"]
+    assert "--trust" in refusal(main, ["test", str(run)])
+    main(["test", str(run), "--trust"])
+    assert "Test accuracy" in capsys.readouterr().out
+
+
+def test_simulate_does_not_import_torch(tmp_path):
+    script = "import sys, hypbrena.cli as c; c.main(); assert 'torch' not in sys.modules"
+    small = ["--sessions=1", "--trials=30", "--subjects=8"]
+    subprocess.run(
+        [sys.executable, "-c", script, "simulate", "nsd", tmp_path, *small], check=True
+    )
+    assert len(list(tmp_path.rglob("subj08/**/*.nii.gz"))) == 2
+
+
+def test_help_lists_the_presets_and_the_options(capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(["fit", "--help"])
+    assert stop.value.code == 0
+    said = capsys.readouterr().out
+    assert "--data.backbone" in said
+    assert "ridge" in said

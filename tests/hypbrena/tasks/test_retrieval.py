@@ -1,0 +1,96 @@
+import pytest
+import torch
+from lightning import Trainer
+
+from data_modules import BrainDataModule, InputError
+from hypbrena.tasks.ledger import Ledger
+from tests.helpers import assert_identical, tiny_task
+
+
+def trainer(**options):
+    return Trainer(
+        accelerator="cpu",
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        **options,
+    )
+
+
+@pytest.fixture
+def data(nsd):
+    return BrainDataModule(nsd, backbone="pixels", grid=2)
+
+
+def test_both_optimizers_rates_decay_together_when_validation_stalls(data):
+    task = tiny_task(shapes=data.shapes, lr=1e-3, plateau_patience=1)
+    task.scores = lambda brain, image: torch.zeros(len(brain), len(image))
+    trainer(max_epochs=6, limit_train_batches=1).fit(task, data)
+    assert task.choices["learning_rates"] == pytest.approx(
+        [1e-3] * 3 + [5e-4] * 2 + [2.5e-4]
+    )
+    rates = [float(group["lr"]) for group in task.optimizer.param_groups]
+    assert rates == pytest.approx([2.5e-4] * 3)
+
+
+def test_a_task_follows_the_rates_that_it_is_given(data):
+    task = tiny_task(shapes=data.shapes, lr=0.1)
+    before = {name: value.clone() for name, value in task.state_dict().items()}
+    task.choices = {"learning_rates": [0.0]}
+    trainer(max_epochs=1, limit_val_batches=0).fit(task, data)
+    torch.testing.assert_close(task.state_dict(), before)
+
+
+def test_a_collapsed_model_scores_below_chance(data):
+    task = tiny_task(shapes=data.shapes)
+    for parameter in task.encoder.parameters():
+        parameter.data.zero_()
+    trainer().test(task, data, verbose=False)
+    assert task.evaluation.mean["two_way"] <= 0.5 + 1e-9
+    assert task.evaluation.mean["brain_to_image_top1"] <= 1 / task.evaluation.n_way + 1e-9
+    assert task.evaluation.mean["image_to_brain_top1"] == 0
+
+
+def test_where_compiling_fails_the_step_runs_eagerly_and_says_so_once(
+    data, messages, monkeypatch
+):
+    def no_compiler(*_):
+        raise OSError("no compiler")
+
+    compile_with = torch.compile
+    monkeypatch.setattr(
+        torch, "compile", lambda f, **_: compile_with(f, backend=no_compiler)
+    )
+    torch.compiler.reset()
+    tasks = [tiny_task(shapes=data.shapes, compiled=compiled) for compiled in (True, False)]
+    for task in tasks:
+        trainer(max_epochs=2, limit_train_batches=3).fit(task, data)
+    assert_identical(*(task.state_dict() for task in tasks))
+    assert sum("cannot be compiled" in text for text in messages) == 1
+
+
+def test_the_compiled_step_gives_the_eager_losses(data, messages):
+    torch.compiler.reset()
+    trainers = [trainer(max_epochs=2, limit_train_batches=5) for _ in range(2)]
+    for each, compiled in zip(trainers, (True, False), strict=True):
+        each.fit(tiny_task(shapes=data.shapes, compiled=compiled, lr=1e-3), data)
+    if any("InvalidCxxCompiler" in text for text in messages):
+        pytest.skip("needs a C++ compiler")
+    assert messages == ["Compiling the step."]
+    for name in ("loss/contrastive", "loss/entailment", "curvature", "brain/radius"):
+        torch.testing.assert_close(
+            *(t.callback_metrics[name] for t in trainers), rtol=1e-4, atol=0
+        )
+
+
+def test_the_ledger_gives_means_and_names_the_first_term_and_step_that_are_not_finite():
+    ledger = Ledger()
+
+    def add(*rows):
+        return [ledger.add(dict(zip("ab", torch.tensor(row), strict=True))) for row in rows]
+
+    assert add([1.0, 2], [3.0, 6]) == [3, 9]
+    assert ledger.close(epoch=0) == {"a": 2, "b": 4}
+    add([1.0, 1], [1.0, 1], [1, torch.inf], [torch.nan, 1], [1.0, 1])
+    with pytest.raises(InputError, match="The b loss is not finite at step 3 of epoch 1"):
+        ledger.check(epoch=1)

@@ -1,0 +1,99 @@
+import copy
+import io
+from functools import partial
+
+import geoopt
+import pytest
+import torch
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from hypbrena.geometry import Flat, Lorentz
+from hypbrena.optim import DualOptimizer
+from tests.helpers import assert_identical, random_batch, tiny_task
+
+
+def train(task, optimizer, steps):
+    for step in steps:
+        optimizer.zero_grad()
+        sum(task.loss_terms(random_batch(seed=step)).values()).backward()
+        optimizer.step()
+
+
+@pytest.mark.parametrize("c", [0.1, 1, 10])
+def test_offsets_move_and_stay_on_the_manifold_while_the_curvature_is_learned(c):
+    task = tiny_task(partial(Lorentz, c))
+    train(task, DualOptimizer(task, 0.02, 0.1), range(120))
+    offsets = task.objective.offsets.detach()
+    assert offsets.dtype == torch.float64
+    assert (geoopt.Lorentz().dist0(offsets) > 0.01).all()
+    constraint = offsets[:, 1:].square().sum(1) - offsets[:, 0].square()
+    assert (constraint + 1).abs().max() < 1e-12
+
+
+def test_a_step_is_adamw_with_decay_on_matrices_and_geoopts_adam_on_points():
+    task = tiny_task()
+    twin = copy.deepcopy(task)
+    points = [twin.objective.offsets]
+    rest = [p for p in twin.parameters() if p is not points[0]]
+    separate = [
+        torch.optim.AdamW([p for p in rest if p.ndim == 2], 0.01, weight_decay=0.5),
+        torch.optim.AdamW([p for p in rest if p.ndim < 2], 0.01, weight_decay=0),
+        geoopt.optim.RiemannianAdam(points, 0.01),
+    ]
+    dual = DualOptimizer(task, 0.01, 0.5)
+    for _ in range(3):
+        for ours, theirs in zip(task.parameters(), twin.parameters(), strict=True):
+            ours.grad = torch.randn_like(ours)
+            theirs.grad = ours.grad.clone()
+        for optimizer in (dual, *separate):
+            optimizer.step()
+    torch.testing.assert_close(task.state_dict(), twin.state_dict())
+
+
+def test_a_fixed_curvature_stays_and_a_model_needs_no_points():
+    task = tiny_task(partial(Lorentz, 2, learn_curvature=False))
+    task.objective.offsets = None
+    before = task.objective.image_head.weight.clone()
+    train(task, DualOptimizer(task, 0.1, 0.1), range(3))
+    assert task.space.curvature().item() == pytest.approx(2)
+    assert not torch.equal(task.objective.image_head.weight, before)
+
+
+@pytest.mark.parametrize(("push", "bound"), [(1, 0.1), (-1, 10)])
+def test_the_curvature_leaves_a_bound_however_long_it_was_pressed_there(push, bound):
+    space = Lorentz()
+    optimizer = DualOptimizer(space, 0.1, 0.1)
+
+    def press(direction, steps):
+        for _ in range(steps):
+            optimizer.zero_grad()
+            (direction * space.curvature().log()).backward()
+            optimizer.step()
+
+    press(push, 300)
+    assert space.curvature().item() == pytest.approx(bound)
+    press(-push, 15)
+    assert 0.11 < space.curvature() < 9
+
+
+@pytest.mark.parametrize("space", [Lorentz, Flat])
+def test_a_reloaded_optimizer_goes_on_alike_and_still_decays(space):
+    def decay(optimizer):
+        plateau = ReduceLROnPlateau(optimizer, "max", 0.5, patience=0)
+        plateau.step(1)
+        plateau.step(0)
+
+    task, resumed = tiny_task(space), tiny_task(space)
+    first, second = (DualOptimizer(each, 0.04, 0.1) for each in (task, resumed))
+    train(task, first, range(3))
+    decay(first)
+    torch.save([task.state_dict(), first.state_dict()], file := io.BytesIO())
+    weights, state = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+    tensors = [group["lr"] for group in second.flat.param_groups]
+    resumed.load_state_dict(weights)
+    second.load_state_dict(state)
+    for each, optimizer in ((task, first), (resumed, second)):
+        decay(optimizer)
+        train(each, optimizer, range(3, 6))
+    assert_identical(resumed.state_dict(), task.state_dict())
+    assert [*map(float, tensors), second.rate] == pytest.approx([0.01] * 3)

@@ -1,0 +1,1 @@
+"""The equations as printed: the oracle for the tests and the baseline for speed."""
