@@ -115,7 +115,8 @@ def printed_step(weights: dict[str, Tensor]) -> Callable[[], None]:
 
     def step() -> None:
         optimizer.zero_grad()
-        sum(printed.loss_terms(parameters, batch, HEADS).values()).backward()
+        terms = printed.loss_terms(parameters, batch, HEADS)
+        (terms["contrastive"] + terms["entailment"]).backward()
         optimizer.step()
 
     return step

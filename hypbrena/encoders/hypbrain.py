@@ -1,6 +1,7 @@
 """HypBrain's encoder: a tokenizer for each subject, then one shared block."""
 
 import math
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -33,9 +34,10 @@ class Tokenizer(nn.Module):
         # Every subject's map sees every row. Reading the weights is the cost either
         # way, and so no shape or branch depends on who is in the batch.
         rows = F.pad(voxels, (0, 0, 0, 1), value=1)
-        products = widen(torch.stack([F.linear(rows, m.weight) for m in self.maps]))
-        biases = torch.stack([m.bias for m in self.maps])
-        own = torch.arange(len(self.maps), device=subject.device)[:, None] == subject
+        maps = cast(list[nn.Linear], list(self.maps))
+        products = widen(torch.stack([F.linear(rows, m.weight) for m in maps]))
+        biases = torch.stack([m.bias for m in maps])
+        own = torch.arange(len(maps), device=subject.device)[:, None] == subject
 
         def select(by_subject: Tensor) -> Tensor:
             return (own[..., None] * by_subject).sum(0)[:, None]

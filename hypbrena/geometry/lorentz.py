@@ -78,10 +78,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, c: Tensor) -> Tensor:
 
     values = ambient(value)
     mean = values.detach().mean(-2, keepdim=True)
-    parts = ambient(query), ambient(key, -1), values - mean
-    mixed = mean + F.scaled_dot_product_attention(
-        *(part.to(value.dtype) for part in parts), scale=width**-0.5
-    )
+    q, k, v = (x.to(value.dtype) for x in (ambient(query), ambient(key, -1), values - mean))
+    mixed = mean + F.scaled_dot_product_attention(q, k, v, scale=width**-0.5)
     return _normalise(mixed[..., :width], mixed[..., width : width + 1], c, 1)
 
 

@@ -63,7 +63,7 @@ class Task(LightningModule, ABC):
         check_range("--model.draws", draws, 0, 10_000)
         self.draws = draws
         self.choices: dict[str, list[float]] = {}
-        self._seen: list[tuple[Tensor, Tensor, Tensor, Tensor]] = []
+        self._seen: list[tuple[Tensor, ...]] = []
 
     @abstractmethod
     def build(self, shapes: Shapes) -> None:
