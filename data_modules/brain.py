@@ -169,6 +169,7 @@ class BrainDataModule(LightningDataModule):
         layout = self.selection.layout
         return {
             "layout": layout.name,
+            "test_split": "given" if self.selection.has_stated_split else "drawn",
             "backbone": self._backbone.identity(),
             "subjects": {
                 name: {"response": list(array.shape[1:])}

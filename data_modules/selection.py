@@ -28,6 +28,11 @@ class Selection:
     split: dict[str, str]
     content: str
 
+    @property
+    def has_stated_split(self) -> bool:
+        """Whether the data set names its test images, or they were drawn."""
+        return all(table.splits for table in self.tables.values())
+
     def responses(self, subject: str) -> np.ndarray:
         """The subject's responses, with one row for each row of the trial table."""
         responses, table = self.layout.responses(subject), self.tables[subject]

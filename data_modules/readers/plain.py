@@ -1,6 +1,5 @@
 """The plain layout: a user's own arrays, trial tables and image files."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -81,5 +80,7 @@ class Plain(Layout):
 
 def _session(cell: str) -> str:
     """One name for a session, however it is typed: 1, 01 and 1.0 are the same."""
-    whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", cell)
-    return whole[1] if whole else cell.casefold()
+    try:
+        return f"{float(cell.replace(',', '.')):.15g}"
+    except ValueError:
+        return cell.casefold()

@@ -61,6 +61,8 @@ def show_data(found: Mapping[str, Any], simulated: bool) -> None:
         )
         shape = " × ".join(f"{n:,}" for n in subject["response"])
         say(f"  {name}: {shape} values a trial; images / trials: {counts}")
+    if found["test_split"] == "drawn":
+        say("The tables have no column named 'split', so test images were drawn.")
 
 
 def show_table(title: str, headings: Iterable[str], rows: Sequence[Sequence[str]]) -> None:

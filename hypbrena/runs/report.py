@@ -19,6 +19,7 @@ _PANELS = {
     "Validation accuracy": ("val/two_way", "val/brain_to_image_top1"),
     "Geometry": ("curvature", "temperature", "brain/radius", "image/radius"),
 }
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 
 
 def write_report(run: Run, results: Mapping[str, Any]) -> None:
@@ -46,7 +47,7 @@ def _curves(run: Run, best_epoch: int) -> str | None:
     rows = list(csv.DictReader(text.splitlines()))
     if len(rows) < 2:
         return None
-    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
     for axes, (title, prefixes) in zip(figure.subplots(1, 3), _PANELS.items(), strict=True):
         for name in (name for name in rows[0] if name.startswith(prefixes)):
             points = [(int(row["epoch"]), float(row[name])) for row in rows if row[name]]
@@ -55,7 +56,7 @@ def _curves(run: Run, best_epoch: int) -> str | None:
         axes.set(xlabel="Epoch", ylabel=title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False, fontsize="small")
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, **_LEGEND)
     svg = io.BytesIO()
     figure.savefig(svg, format="svg")
     return base64.b64encode(svg.getvalue()).decode()

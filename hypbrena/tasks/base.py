@@ -146,6 +146,7 @@ class Task(LightningModule, ABC):
         subjects = self.trainer.strategy.broadcast(subjects)
         images = {name: ids[own].cpu() for name, own in rows.items()}
         self.evaluation = Evaluation(n_way, subjects, scores, images)
-        self.log_dict({f"{stage}/{k}": v for k, v in self.evaluation.mean.items()})
+        for name, value in self.evaluation.mean.items():
+            self.log(f"{stage}/{name}", value, prog_bar=name == "two_way")
         if stage == "val":
             self.log_dict(self.describe(brain, image))

@@ -20,7 +20,7 @@ SPELLINGS = {
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "quotes": "\n".join('"' + row.replace(",", '", "') + '"' for row in CLEAN.split()),
     "index and more": ",rt,session,split,image\n0,,01,training,00.png\n"
-    "1,2,1.0,validation,images\\01.png\n2,,2,Test,./images/02.png",
+    "1,2,1.0,validation,images\\01.png\n2,,2e0,Test,./images/02.png",
 }
 
 
