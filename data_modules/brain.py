@@ -136,7 +136,7 @@ class BrainDataModule(LightningDataModule):
     @cached_property
     def features(self) -> Tensor:
         """Those images' tokens in float16, (images, tokens, features)."""
-        tokens = cached_features(
+        tokens, _ = cached_features(
             self._backbone,
             self.layer,
             self.grid,

@@ -50,8 +50,8 @@ def cached_features(
     names: Sequence[str],
     content: str,
     device: torch.device,
-) -> np.ndarray:
-    """The tokens of the images `names`, (images, tokens, width), mapped copy-on-write.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens of the images `names`, and their perceptual weights.
 
     Args:
         backbone: The network.
@@ -61,6 +61,10 @@ def cached_features(
         names: Which of them, in order.
         content: A digest of those images' content, in that order.
         device: Where to run the network.
+
+    Returns:
+        The tokens in float16, (images, tokens, width), mapped copy-on-write, and the
+        weights in float32, (images, tokens), which sum to 1 for each image.
     """
 
     def extract() -> Iterator[np.ndarray]:
@@ -102,4 +106,5 @@ def cached_features(
         "grid": grid,
         "images": content,
     }
-    return np.load(cached("features", key, build) / "tokens.npy", mmap_mode="c")
+    tokens = np.load(cached("features", key, build) / "tokens.npy", mmap_mode="c")
+    return tokens, np.full(tokens.shape[:2], 1 / tokens.shape[1], np.float32)
