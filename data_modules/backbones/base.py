@@ -1,5 +1,7 @@
 """What every backbone provides."""
 
+import logging
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +23,9 @@ class Features(NamedTuple):
     """The class token, (batch, width), if the network has one."""
     patches: Tensor
     """(batch, width, rows, columns)."""
+    attention: Tensor | None = None
+    """What the class token, if any, and then the patches receive in that layer, averaged
+    over heads and queries, (batch, tokens). None if it has no global attention."""
 
 
 class Network(NamedTuple):
@@ -41,6 +46,9 @@ class Backbone(ABC):
     def identity(self) -> dict[str, object]:
         """All that decides the outputs: architecture, weights and resizing."""
 
+    def check(self, layer: int, grid: int | None) -> None:  # noqa: B027
+        """Refuse, before any download, settings that mean nothing for this network."""
+
     @abstractmethod
     def load(self, device: torch.device) -> Network:
         """The network in evaluation mode. Its weights are downloaded if need be."""
@@ -54,10 +62,23 @@ def local_weights(place: str) -> list[str]:
 
 
 @contextmanager
+def quiet() -> Iterator[None]:
+    """Silence libraries' log records and warnings. A download's progress bar stays."""
+    before = logging.root.manager.disable
+    logging.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+@contextmanager
 def loading(name: str) -> Iterator[None]:
     """Report whatever a library raises while it fetches or builds a network."""
     try:
-        yield
+        with quiet():
+            yield
     except Exception as error:
         found = str(error).strip().split("\n")[0][:300]
         raise InputError(

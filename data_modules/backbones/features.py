@@ -1,4 +1,4 @@
-"""Images' tokens, computed once and kept in the cache as float16."""
+"""Images' tokens and perceptual weights, computed once and kept in the cache."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +28,7 @@ def pool_tokens(features: Features, grid: int | None) -> Tensor:
     Returns:
         (batch, tokens, width).
     """
-    summary, patches = features
+    summary, patches, _ = features
     if grid == 0:
         return (patches.mean((2, 3)) if summary is None else summary)[:, None]
     if grid is not None:
@@ -40,6 +40,35 @@ def pool_tokens(features: Features, grid: int | None) -> Tensor:
         patches = F.adaptive_avg_pool2d(patches, grid)
     tokens = patches.flatten(2).mT
     return tokens if summary is None else torch.cat([summary[:, None], tokens], 1)
+
+
+def pool_weights(features: Features, grid: int | None) -> Tensor:
+    """The perceptual weights of the tokens that `pool_tokens` gives.
+
+    A cell has the attention of all its patches. Where the grid does not divide the
+    patches evenly, cells overlap, and a patch's attention is split equally among them.
+    With no attention, the weights are equal.
+
+    Returns:
+        (batch, tokens), summing to 1 for each image.
+    """
+    summary, patches, weights = features
+    batch, _, rows, columns = patches.shape
+    first = int(summary is not None)
+    if grid == 0:
+        weights = patches.new_ones(batch, 1)
+    elif weights is None:
+        weights = patches.new_ones(batch, first + (grid**2 if grid else rows * columns))
+    elif grid is not None:
+
+        def shares(count: int) -> Tensor:
+            inside = F.adaptive_avg_pool1d(torch.eye(count).to(patches), grid) > 0
+            return inside / inside.sum(1, keepdim=True)
+
+        places = weights[:, first:].unflatten(1, (rows, columns))
+        cells = shares(rows).T @ places @ shares(columns)
+        weights = torch.cat([weights[:, :first], cells.flatten(1)], 1)
+    return weights / weights.sum(1, keepdim=True)
 
 
 def cached_features(
@@ -66,6 +95,8 @@ def cached_features(
         The tokens in float16, (images, tokens, width), mapped copy-on-write, and the
         weights in float32, (images, tokens), which sum to 1 for each image.
     """
+    backbone.check(layer, grid)
+    weights: list[np.ndarray] = []
 
     def extract() -> Iterator[np.ndarray]:
         network = backbone.load(device)
@@ -92,6 +123,7 @@ def cached_features(
                         f"Layer {layer} of the backbone gives values that are not finite "
                         f"in float16, near the image {names[start]}. Choose another."
                     )
+                weights.append(pool_weights(features, grid).float().numpy(force=True))
                 yield tokens.numpy(force=True)
 
     def build(folder: Path) -> None:
@@ -99,12 +131,14 @@ def cached_features(
         # was the one to fill the cache.
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             write_rows(folder / "tokens.npy", len(names), extract())
+        write_rows(folder / "weights.npy", len(names), weights)
 
     key = {
         "backbone": backbone.identity(),
         "layer": layer,
         "grid": grid,
         "images": content,
+        "weights": "attention",
     }
-    tokens = np.load(cached("features", key, build) / "tokens.npy", mmap_mode="c")
-    return tokens, np.full(tokens.shape[:2], 1 / tokens.shape[1], np.float32)
+    entry = cached("features", key, build)
+    return np.load(entry / "tokens.npy", mmap_mode="c"), np.load(entry / "weights.npy")

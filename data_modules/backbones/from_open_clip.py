@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from data_modules.backbones.attention import recording
 from data_modules.backbones.base import (
     Backbone,
     Features,
@@ -40,25 +41,28 @@ class OpenClip(Backbone):
             # Left alone, open_clip runs OpenAI's weights with the wrong activation.
             published = open_clip.get_pretrained_cfg(architecture, tag)
             model, _, transform = open_clip.create_model_and_transforms(
-                architecture, tag, force_quick_gelu=published.get("quick_gelu", False)
+                architecture,
+                tag,
+                force_quick_gelu=published.get("quick_gelu", False),
+                require_pretrained=True,
             )
         tower = model.visual.eval().to(device)
         if hasattr(tower, "trunk"):
             return timm_network(tower.trunk, transform)
+        blocks = tower.transformer.resblocks if hasattr(tower, "transformer") else None
 
         def forward(images: Tensor, layer: int) -> Features:
-            output = tower.forward_intermediates(
-                images,
-                indices=[layer],
-                stop_early=True,
-                normalize_intermediates=True,
-                intermediates_only=True,
-                output_extra_tokens=True,
-            )
+            with recording(blocks[layer] if blocks else None) as recorder:
+                output = tower.forward_intermediates(
+                    images,
+                    indices=[layer],
+                    stop_early=True,
+                    normalize_intermediates=True,
+                    intermediates_only=True,
+                    output_extra_tokens=True,
+                )
             prefix = output.get("image_intermediates_prefix")
             summary = prefix[0][:, 0] if prefix else None
-            return Features(summary, output["image_intermediates"][0])
+            return recorder.features(summary, output["image_intermediates"][0], prefix=1)
 
-        is_transformer = hasattr(tower, "transformer")
-        depth = len(tower.transformer.resblocks) if is_transformer else _RESNET_STAGES
-        return Network(transform, forward, depth)
+        return Network(transform, forward, len(blocks) if blocks else _RESNET_STAGES)

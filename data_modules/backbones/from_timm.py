@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from data_modules.backbones.attention import recording
 from data_modules.backbones.base import (
     Backbone,
     Features,
@@ -58,6 +60,14 @@ class Timm(Backbone):
 def timm_network(model: Any, transform: Any) -> Network:
     """Wrap a timm model, whose final norm is applied to whichever layer is taken."""
     has_class_token = getattr(model, "cls_token", None) is not None
+    prefix_count = getattr(model, "num_prefix_tokens", 0)
+    options = signature(model.forward_intermediates).parameters
+    if has_class_token and "return_prefix_tokens" not in options:
+        # CaiT and XCiT add their class token only after the last of these layers.
+        has_class_token, prefix_count = False, 0
+    depth = len(model.feature_info)
+    # In a hierarchical network a layer is a stage, not a block over the whole image.
+    blocks = getattr(model, "blocks", ())
     intermediates = partial(
         model.forward_intermediates,
         norm=True,
@@ -67,11 +77,12 @@ def timm_network(model: Any, transform: Any) -> Network:
     )
 
     def forward(images: Tensor, layer: int) -> Features:
-        (output,) = intermediates(images, indices=[layer])
+        with recording(blocks[layer] if len(blocks) == depth else None) as recorder:
+            (output,) = intermediates(images, indices=[layer])
         if not has_class_token:
-            return Features(None, output)
+            return recorder.features(None, output, prefix_count)
         patches, prefix = output
         # Any further prefix tokens are registers.
-        return Features(prefix[:, 0], patches)
+        return recorder.features(prefix[:, 0], patches, prefix_count)
 
-    return Network(transform, forward, depth=len(model.feature_info))
+    return Network(transform, forward, depth)
