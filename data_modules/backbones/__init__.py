@@ -1,8 +1,11 @@
 """Frozen image networks, by name."""
 
+from pathlib import Path
+
 from data_modules.backbones.base import Backbone
 from data_modules.backbones.from_open_clip import OpenClip
 from data_modules.backbones.from_timm import Timm
+from data_modules.backbones.ip_adapter import ADAPTERS, IpAdapterPlus
 from data_modules.backbones.pixels import Pixels
 from data_modules.errors import InputError
 
@@ -15,6 +18,7 @@ NAMED: dict[str, Backbone] = {
     # DINOv2's own default is 518 pixels, which makes 1,370 tokens.
     "dinov2-small": Timm("vit_small_patch14_dinov2.lvd142m", size=224),
     "dinov2-base": Timm("vit_base_patch14_dinov2.lvd142m", size=224),
+    **{name: IpAdapterPlus(name) for name in ADAPTERS},
 }
 
 
@@ -25,9 +29,12 @@ def find_backbone(name: str) -> Backbone:
         return Timm(rest)
     if library == "open_clip" and "/" in rest:
         return OpenClip(rest)
+    if library in ADAPTERS and rest:
+        return IpAdapterPlus(library, Path(rest).expanduser())
     if name not in NAMED:
         raise InputError(
             f"Unknown backbone '{name}'. Set --data.backbone to one of "
-            f"{', '.join(NAMED)}, timm:NAME or open_clip:ARCH/TAG."
+            f"{', '.join(NAMED)}, timm:NAME, open_clip:ARCH/TAG, "
+            "ip-adapter-plus:DIR or ip-adapter-plus-sdxl:DIR."
         )
     return NAMED[name]

@@ -1,0 +1,131 @@
+"""IP-Adapter-Plus: CLIP ViT-H/14's penultimate tokens, resampled to 16."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from data_modules.backbones.base import Backbone, Features, Network, loading, quiet
+from data_modules.backbones.resampler import load_resampler
+from data_modules.cache import file_digest
+from data_modules.errors import InputError, listed, reading
+
+REPOSITORY = "h94/IP-Adapter"
+ADAPTERS = {
+    "ip-adapter-plus": "models/ip-adapter-plus_sd15.safetensors",
+    "ip-adapter-plus-sdxl": "sdxl_models/ip-adapter-plus_sdxl_vit-h.safetensors",
+}
+
+# Both adapters take this encoder, not the one in sdxl_models.
+_ENCODER = ("models/image_encoder/config.json", "models/image_encoder/model.safetensors")
+_REMEDY = f"Download the file again from huggingface.co/{REPOSITORY}."
+_GRID = 4
+
+
+@dataclass(frozen=True)
+class IpAdapterPlus(Backbone):
+    """The resampler's 16 outputs, laid out 4×4 in their own order.
+
+    Attributes:
+        name: A key of `ADAPTERS`.
+        folder: If given, a copy of the hub's repository, which is read in its place.
+    """
+
+    name: str
+    folder: Path | None = None
+
+    @property
+    def _files(self) -> tuple[str, ...]:
+        return (ADAPTERS[self.name], *_ENCODER)
+
+    def _find(self, file: str) -> Path:
+        if self.folder is None:
+            from huggingface_hub import hf_hub_download
+
+            with loading(self.name):
+                return Path(hf_hub_download(REPOSITORY, file))
+        if not (self.folder / file).is_file():
+            raise InputError(
+                f"{self.folder / file} is missing. Expected a folder laid out like "
+                f"huggingface.co/{REPOSITORY}, with {listed(self._files)}. Put the file "
+                f"there, or set --data.backbone to {self.name} to download it."
+            )
+        return self.folder / file
+
+    def identity(self) -> dict[str, object]:
+        if self.folder is None:
+            weights = [f"{REPOSITORY}/{file}" for file in self._files]
+        else:
+            weights = [file_digest(self._find(file)) for file in self._files]
+        return {"library": "ip-adapter-plus", "weights": weights}
+
+    def check(self, layer: int, grid: int | None) -> None:
+        if layer != -1:
+            raise InputError(
+                f"--data.layer is {layer}, but {self.name} gives only its resampler's "
+                "output. Set it to -1."
+            )
+        if grid not in (None, 0, _GRID):
+            raise InputError(
+                f"--data.grid is {grid}, but the 16 tokens of {self.name} have no places "
+                "in the image to pool by. Set it to 4 or null for all, or 0 for their mean."
+            )
+
+    def load(self, device: torch.device) -> Network:
+        from open_clip import image_transform
+
+        adapter, config, weights = map(self._find, self._files)
+        resampler = load_resampler(adapter, _REMEDY).to(device)
+        encoder = _load_encoder(config, weights).to(device)
+        if encoder.config.hidden_size != resampler.proj_in.in_features:
+            raise InputError(
+                f"{weights} gives tokens of width {encoder.config.hidden_size}. Expected "
+                f"{resampler.proj_in.in_features}, which {adapter} takes. Use the ViT-H/14 "
+                f"in models/image_encoder of huggingface.co/{REPOSITORY}."
+            )
+
+        def forward(images: Tensor, layer: int) -> Features:
+            outputs, received = resampler(encoder(images).last_hidden_state)
+            return Features(None, outputs.mT.unflatten(2, (_GRID, _GRID)), received)
+
+        transform = image_transform(encoder.config.image_size, is_train=False)
+        return Network(transform, forward, depth=1)
+
+
+def _load_encoder(config: Path, weights: Path) -> Any:
+    """CLIP's image tower without its last block. Its `last_hidden_state` has no norm."""
+    from transformers import CLIPVisionConfig, CLIPVisionModel
+    from transformers.utils.logging import set_tqdm_hook
+
+    with quiet(), reading(config, "a CLIP image encoder's settings", _REMEDY):
+        settings = CLIPVisionConfig.from_json_file(config)
+        settings.num_hidden_layers -= 1
+    expected = "a CLIP image encoder's weights in safetensors"
+    hook = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        with quiet(), reading(weights, expected, _REMEDY):
+            loaded: Any = CLIPVisionModel.from_pretrained(
+                weights.parent,
+                config=settings,
+                dtype=torch.float32,
+                use_safetensors=True,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+            )
+    finally:
+        set_tqdm_hook(hook)
+    encoder, report = loaded
+    # transformers fills whatever it does not find with random numbers.
+    faults = {
+        "lacks": report["missing_keys"],
+        "has the misshapen": [key for key, *_ in report["mismatched_keys"]],
+    }
+    for fault, keys in faults.items():
+        if keys:
+            raise InputError(
+                f"{weights} {fault} {listed(sorted(keys), 3)}. Expected {expected}, "
+                f"as {config.name} describes it. {_REMEDY}"
+            )
+    return encoder
