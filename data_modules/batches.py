@@ -1,7 +1,7 @@
 """Batches, gathered by index from tensors that already lie on the device."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,25 +21,49 @@ class Shapes:
         response: The shape of one response, (voxels,) or (channels, times).
         tokens: The number of tokens of an image.
         features: The width of an image token.
+        held_out: The subjects who are tested with no training data of their own.
     """
 
     subjects: tuple[str, ...]
     response: tuple[int, ...]
     tokens: int
     features: int
+    held_out: tuple[str, ...] = ()
+
+    def require_trained_subjects(self, model: str) -> None:
+        """Refuse held-out subjects, for a model that has weights for each subject."""
+        if self.held_out:
+            raise InputError(
+                f"{model} has weights for each subject, and those of "
+                f"{', '.join(self.held_out)} would never be trained. Set --data.held_out "
+                "to null, or use a model that subjects share, as in the preset brena-loso."
+            )
 
 
 class Batch(NamedTuple):
     """Rows of responses with the images that caused them."""
 
     responses: Tensor
-    """(batch, *shapes.response), z-scored."""
+    """(batch, *shapes.response)."""
     subject: Tensor
     """(batch,), indices into `shapes.subjects`."""
     image: Tensor
     """(batch,), indices into the DataModule's `image_names`."""
     targets: Tensor
     """(batch, shapes.tokens, shapes.features), the backbone's tokens."""
+    weights: Tensor
+    """(batch, shapes.tokens), the tokens' perceptual weights, which sum to 1."""
+
+
+class Targets(NamedTuple):
+    """All images' tokens and perceptual weights, as in `Batch`."""
+
+    tokens: Tensor
+    weights: Tensor
+
+    def batch(self, responses: Tensor, subject: Tensor, image: Tensor) -> Batch:
+        """These rows, with their images' targets."""
+        return Batch(responses, subject, image, *(x.index_select(0, image) for x in self))
 
 
 class Rows(NamedTuple):
@@ -56,8 +80,8 @@ class TrainBatches:
     the seed and the epoch, and the ranks' batches together are one global batch.
 
     Args:
-        subjects: Each subject's trials.
-        features: All images' tokens, (images, tokens, features).
+        subjects: Each subject's trials, by index.
+        targets: All images' tokens and weights.
         batch_size: The global batch size. It is capped by the data, then rounded down
             to a multiple of subjects × ranks.
         seed: Seeds the order.
@@ -68,17 +92,17 @@ class TrainBatches:
 
     def __init__(
         self,
-        subjects: Sequence[Rows],
-        features: Tensor,
+        subjects: Mapping[int, Rows],
+        targets: Targets,
         batch_size: int,
         seed: int,
         epoch: Callable[[], int],
         rank: int = 0,
         ranks: int = 1,
     ) -> None:
-        self.subjects, self.features = subjects, features
+        self.subjects, self.targets = subjects, targets
         self.seed, self.epoch, self.rank, self.ranks = seed, epoch, rank, ranks
-        self.largest = max(len(rows.image) for rows in subjects)
+        self.largest = max(len(rows.image) for rows in subjects.values())
         self.share = min(batch_size // len(subjects), self.largest) // ranks
         self.batch_size = self.share * ranks * len(subjects)
         if self.batch_size < 2:
@@ -98,30 +122,34 @@ class TrainBatches:
         random = np.random.default_rng([self.seed, self.epoch(), subject])
         passes = [random.permutation(trials) for _ in range(math.ceil(needed / trials))]
         order = np.concatenate(passes)[:needed].reshape(len(self), self.ranks, -1)
-        return torch.as_tensor(order[:, self.rank], device=self.features.device)
+        return torch.as_tensor(order[:, self.rank], device=self.targets.tokens.device)
 
     def __iter__(self) -> Iterator[Batch]:
-        plan = [(rows, self._order(s)) for s, rows in enumerate(self.subjects)]
+        plan = [(rows, self._order(s)) for s, rows in self.subjects.items()]
         images = torch.cat([rows.image[order] for rows, order in plan], 1)
-        subject = torch.arange(len(plan)).repeat_interleave(self.share).to(images.device)
+        subject = (
+            torch.tensor(list(self.subjects))
+            .repeat_interleave(self.share)
+            .to(images.device)
+        )
         for step, image in enumerate(images):
             parts = [rows.responses.index_select(0, order[step]) for rows, order in plan]
-            targets = self.features.index_select(0, image)
-            yield Batch(torch.cat(parts), subject, image, targets)
+            yield self.targets.batch(torch.cat(parts), subject, image)
 
 
 class OrderedBatches:
     """Every row once, subject after subject, on every rank."""
 
-    def __init__(self, subjects: Sequence[Rows], features: Tensor, size: int) -> None:
-        self.subjects, self.features, self.size = subjects, features, size
+    def __init__(self, subjects: Mapping[int, Rows], targets: Targets, size: int) -> None:
+        self.subjects, self.targets, self.size = subjects, targets, size
 
     def __len__(self) -> int:
-        return sum(math.ceil(len(rows.image) / self.size) for rows in self.subjects)
+        return sum(
+            math.ceil(len(rows.image) / self.size) for rows in self.subjects.values()
+        )
 
     def __iter__(self) -> Iterator[Batch]:
-        for subject, rows in enumerate(self.subjects):
+        for subject, rows in self.subjects.items():
             for start in range(0, len(rows.image), self.size):
                 responses, image = (x[start : start + self.size] for x in rows)
-                targets = self.features.index_select(0, image)
-                yield Batch(responses, torch.full_like(image, subject), image, targets)
+                yield self.targets.batch(responses, torch.full_like(image, subject), image)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from data_modules.backbones import find_backbone
 from data_modules.backbones.features import cached_features
-from data_modules.batches import OrderedBatches, Rows, Shapes, TrainBatches
+from data_modules.batches import OrderedBatches, Rows, Shapes, Targets, TrainBatches
 from data_modules.cache import digest
 from data_modules.errors import InputError, check_range, listed
 from data_modules.preparation import store
@@ -26,17 +26,23 @@ from data_modules.subjects import Subjects
 class BrainDataModule(LightningDataModule):
     """Responses and image features from any layout, split by image.
 
-    Training is on single trials, and evaluation on each image's mean response.
+    Evaluation is on each image's mean response.
 
     Args:
         root: The data set's folder. Its layout is recognised from the files.
         subjects: Which subjects to train together, such as 1,2,5,7. Null means all.
+        held_out: Subjects to test on, who give no labels. With auto it is the last of the
+            subjects; if that is the only one, all others are trained on.
         images: Where the stimuli are, if not inside the data set's folder.
         backbone: The frozen image network: pixels, clip-l14, dinov2-small and other
             names, timm:NAME or open_clip:ARCH/TAG.
         layer: The backbone's layer, from 1, or from the end if negative.
         grid: Average the patch tokens down to this many rows and columns. Null keeps
             them all, and 0 keeps the class token alone.
+        tokens: Keep only these tokens, counted from 0. Null keeps them all.
+        average: Whether to train on each image's mean response, or on single trials.
+        repeats: Use only the first so many trials of each training and validation image.
+        test_repeats: The same for test images.
         voxels: Upsample responses to this many voxels. Null means the largest
             subject's count.
         batch_size: The size of a batch over all subjects and devices.
@@ -49,10 +55,15 @@ class BrainDataModule(LightningDataModule):
 
     root: str | Path
     subjects: Subjects = None
+    held_out: Subjects = None
     images: str | Path | None = None
     backbone: str = "clip-l14"
     layer: int = -1
     grid: int | None = None
+    tokens: list[int] | None = None
+    average: bool = False
+    repeats: int | None = None
+    test_repeats: int | None = None
     voxels: int | None = None
     batch_size: int = 32
     n_way: int | None = None
@@ -67,14 +78,12 @@ class BrainDataModule(LightningDataModule):
         check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
         check_range("--data.layer", self.layer, -1000, 1000)
         check_range("--data.split_seed", self.split_seed, 0)
-        if self.grid is not None:
-            check_range("--data.grid", self.grid, 0)
-        if self.voxels is not None:
-            check_range("--data.voxels", self.voxels, 1, 2_000_000)
-        if self.n_way is not None:
-            check_range("--data.n_way", self.n_way, 2)
+        lowest = {"grid": 0, "repeats": 1, "test_repeats": 1, "voxels": 1, "n_way": 2}
+        for name, low in lowest.items():
+            if (value := getattr(self, name)) is not None:
+                check_range(f"--data.{name}", value, low, 2_000_000)
         self._backbone = find_backbone(str(self.backbone))
-        self._placed: dict[torch.device, Tensor] = {}
+        self._placed: dict[torch.device, Targets] = {}
 
     @cached_property
     def selection(self) -> Selection:
@@ -83,16 +92,26 @@ class BrainDataModule(LightningDataModule):
         images = Path(self.images).expanduser() if self.images else None
         fractions = self.val_fraction, self.test_fraction
         layout = recognise(root)(root, images)
-        return select(layout, self.subjects, *fractions, self.split_seed)
+        return select(layout, self.subjects, self.held_out, *fractions, self.split_seed)
 
     @cached_property
-    def _responses(self) -> dict[str, np.ndarray]:
+    def _responses(self) -> dict[str, list[np.ndarray]]:
         return {name: self.selection.responses(name) for name in self.selection.tables}
 
     @cached_property
-    def _response_shape(self) -> tuple[int, ...]:
+    def recipe(self) -> store.Recipe:
+        """How all subjects' responses are prepared."""
+        return self.make_recipe()
+
+    def make_recipe(self) -> store.Recipe:
+        """What a data set's DataModule overrides to prepare responses its own way."""
+        return store.Recipe(
+            self._common_shape(), self.average, self.repeats, self.test_repeats
+        )
+
+    def _common_shape(self) -> tuple[int, ...]:
         """The shape that all subjects' responses are brought to."""
-        own = {name: array.shape[1:] for name, array in self._responses.items()}
+        own = {name: blocks[0].shape[1:] for name, blocks in self._responses.items()}
         largest = max(own.values())
         found = listed(f"{name} {shape}" for name, shape in own.items())
         if any(len(shape) > 1 for shape in own.values()):
@@ -122,7 +141,7 @@ class BrainDataModule(LightningDataModule):
                 self.selection.layout.sources(name)[0],
                 table,
                 self.selection.split,
-                self._response_shape,
+                self.recipe,
                 self._fingerprints[name],
             )
             for name, table in self.selection.tables.items()
@@ -134,9 +153,9 @@ class BrainDataModule(LightningDataModule):
         return list(self.selection.split)
 
     @cached_property
-    def features(self) -> Tensor:
-        """Those images' tokens in float16, (images, tokens, features)."""
-        tokens, _ = cached_features(
+    def targets(self) -> Targets:
+        """Those images' tokens, in float16, and their perceptual weights."""
+        tokens, weights = cached_features(
             self._backbone,
             self.layer,
             self.grid,
@@ -145,7 +164,21 @@ class BrainDataModule(LightningDataModule):
             self.selection.content,
             self._device,
         )
-        return torch.from_numpy(tokens)
+        if self.tokens is not None:
+            kept = sorted(set(self.tokens))
+            if not kept or not set(kept) <= set(range(tokens.shape[1])):
+                raise InputError(
+                    f"--data.tokens is {self.tokens}, but the backbone gives "
+                    f"{tokens.shape[1]} tokens. Choose from 0 to {tokens.shape[1] - 1}."
+                )
+            tokens, weights = tokens.take(kept, 1), weights.take(kept, 1)
+            weights /= weights.sum(1, keepdims=True)
+        return Targets(torch.from_numpy(tokens), torch.from_numpy(weights))
+
+    @property
+    def features(self) -> Tensor:
+        """The tokens alone, (images, tokens, features)."""
+        return self.targets.tokens
 
     @property
     def simulated(self) -> bool:
@@ -155,8 +188,10 @@ class BrainDataModule(LightningDataModule):
     @property
     def shapes(self) -> Shapes:
         """The sizes that a model is built for."""
-        _, tokens, features = self.features.shape
-        return Shapes(tuple(self.prepared), self._response_shape, tokens, features)
+        subjects, (_, tokens, features) = tuple(self.prepared), self.features.shape
+        return Shapes(
+            subjects, self.recipe.shape, tokens, features, self.selection.held_out
+        )
 
     @property
     def fingerprint(self) -> str:
@@ -170,12 +205,15 @@ class BrainDataModule(LightningDataModule):
         return {
             "layout": layout.name,
             "test_split": "given" if self.selection.has_stated_split else "drawn",
-            "backbone": self._backbone.identity(),
+            "backbone": self._backbone.identity()
+            | {"layer": self.layer, "grid": self.grid},
+            "normalisation": "z-scores by session, from training trials",
+            "held_out": list(self.selection.held_out),
             "subjects": {
-                name: {"response": list(array.shape[1:])}
+                name: {"response": list(blocks[0].shape[1:])}
                 | self.selection.counts(name)
                 | layout.describe(name)
-                for name, array in self._responses.items()
+                for name, blocks in self._responses.items()
             },
         }
 
@@ -188,25 +226,26 @@ class BrainDataModule(LightningDataModule):
 
     def prepare_data(self) -> None:
         """Build the caches. Responses come first, as their faults are found sooner."""
-        _ = self.prepared, self.features
+        _ = self.prepared, self.targets
 
     @property
     def _device(self) -> torch.device:
         return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
 
-    def rows(self, side: str, device: torch.device | None = None) -> list[Rows]:
-        """Each subject's rows of the split `side`."""
+    def rows(self, side: str, device: torch.device | None = None) -> dict[int, Rows]:
+        """The rows of the split `side`, by the subject's index."""
         number = {name: i for i, name in enumerate(self.image_names)}
-        return [
-            Rows(
+        rows = {}
+        for subject in self.selection.subjects_of(side):
+            responses, names = store.load(self.prepared[subject], side)
+            rows[list(self.prepared).index(subject)] = Rows(
                 torch.as_tensor(responses, device=device),
                 torch.tensor([number[name] for name in names], device=device),
             )
-            for responses, names in (store.load(e, side) for e in self.prepared.values())
-        ]
+        return rows
 
-    def _on_device(self, side: str) -> tuple[list[Rows], Tensor]:
-        """The rows and the features, on the training device if all the data fits there.
+    def _on_device(self, side: str) -> tuple[dict[int, Rows], Targets]:
+        """The rows and the targets, on the training device if all the data fits there.
 
         Otherwise they stay memory-mapped, and Lightning moves each batch.
         """
@@ -216,9 +255,10 @@ class BrainDataModule(LightningDataModule):
                 self.features.nbytes + sum(map(store.size, self.prepared.values()))
                 < 0.75 * torch.cuda.mem_get_info(device)[0]
             )
-            self._placed[device] = self.features.to(device) if fits else self.features
-        features = self._placed[device]
-        return self.rows(side, features.device), features
+            place = device if fits else "cpu"
+            self._placed[device] = Targets(*(x.to(place) for x in self.targets))
+        targets = self._placed[device]
+        return self.rows(side, targets.tokens.device), targets
 
     def train_dataloader(self) -> TrainBatches:
         trainer = self.trainer
@@ -244,16 +284,3 @@ class BrainDataModule(LightningDataModule):
 
     def predict_dataloader(self) -> OrderedBatches:
         return self._ordered("test")
-
-
-@dataclass(eq=False)
-class NSDDataModule(BrainDataModule):
-    """The Natural Scenes Dataset: 18,000 voxels and 300-way retrieval by default."""
-
-    voxels: int | None = 18_000
-    n_way: int | None = 300
-
-
-def datamodule_for(root: Path) -> type[BrainDataModule]:
-    """The DataModule with the defaults of the data set in `root`."""
-    return NSDDataModule if recognise(root).dataset == "nsd" else BrainDataModule

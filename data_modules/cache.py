@@ -18,6 +18,12 @@ _LARGE = 32 * 2**20
 """From this many bytes on, a file's digest is remembered."""
 
 
+def cache_root() -> Path:
+    """The cache's folder."""
+    root = os.environ.get("HYPBRENA_CACHE") or platformdirs.user_cache_dir("hypbrena")
+    return Path(root).expanduser()
+
+
 def digest(content: object) -> str:
     """The SHA-256 of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
@@ -45,9 +51,8 @@ def cached(kind: str, key: Mapping[str, object], build: Callable[[Path], object]
     Processes that share the cache build an entry once. An entry with a missing or
     truncated file is built again.
     """
-    root = os.environ.get("HYPBRENA_CACHE") or platformdirs.user_cache_dir("hypbrena")
     about = {"format": FORMAT, "key": key}
-    entry = Path(root).expanduser() / kind / digest(about)[:32]
+    entry = cache_root() / kind / digest(about)[:32]
     if _whole(entry):
         return entry
     entry.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from data_modules.cache import digest, file_digest
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import Layout, Trials
 from data_modules.splits import SPLITS, check_sizes, split_images
-from data_modules.subjects import Subjects, select_subjects
+from data_modules.subjects import Subjects, select_fold
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,14 @@ class Selection:
     Attributes:
         layout: The reader.
         tables: Each chosen subject's trials.
+        held_out: Those of them who are tested and not trained on.
         split: The split of each image that they saw, in order of name.
         content: A digest of those images' content, in that order.
     """
 
     layout: Layout
     tables: dict[str, Trials]
+    held_out: tuple[str, ...]
     split: dict[str, str]
     content: str
 
@@ -33,16 +35,22 @@ class Selection:
         """Whether the data set names its test images, or they were drawn."""
         return all(table.splits for table in self.tables.values())
 
-    def responses(self, subject: str) -> np.ndarray:
+    def subjects_of(self, side: str) -> list[str]:
+        """The subjects whose rows make up the split `side`."""
+        if side == "test" and self.held_out:
+            return list(self.held_out)
+        return [name for name in self.tables if name not in self.held_out]
+
+    def responses(self, subject: str) -> list[np.ndarray]:
         """The subject's responses, with one row for each row of the trial table."""
-        responses, table = self.layout.responses(subject), self.tables[subject]
-        if len(responses) != len(table.images):
+        blocks, table = self.layout.responses(subject), self.tables[subject]
+        if (rows := sum(map(len, blocks))) != len(table.images):
             raise InputError(
-                f"{self.layout.sources(subject)[0]} has {len(responses):,} rows (its "
-                f"shape is {responses.shape}), but {table.source} has "
-                f"{len(table.images):,}. Give both one row for each trial, in one order."
+                f"{self.layout.sources(subject)[0]} has {rows:,} rows (its shape is "
+                f"{blocks[0].shape}), but {table.source} has {len(table.images):,}. Give "
+                "both one row for each trial, in one order."
             )
-        return responses
+        return blocks
 
     def fingerprint(self, subject: str) -> str:
         """A digest of the subject's responses, trials and split."""
@@ -69,6 +77,7 @@ class Selection:
 def select(
     layout: Layout,
     wanted: Subjects,
+    held_out: Subjects,
     val_fraction: float,
     test_fraction: float,
     seed: int,
@@ -79,7 +88,7 @@ def select(
     that an image's split does not depend on the choice.
     """
     present = layout.subjects()
-    chosen = select_subjects(wanted, present)
+    chosen, unseen = select_fold(wanted, held_out, present)
     if missing := layout.missing(chosen):
         raise InputError(
             f"The {layout.name} layout needs files that are missing: "
@@ -98,6 +107,7 @@ def select(
     return Selection(
         layout,
         {subject: tables[subject] for subject in chosen},
+        tuple(unseen),
         {name: split[name] for name in seen},
         digest([identity[name] for name in seen]),
     )

@@ -1,6 +1,7 @@
 """Which images are for training, for validation and for testing."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from data_modules.errors import InputError
@@ -17,30 +18,43 @@ def split_images(
     """Give each image one split, which holds for all subjects.
 
     Splits that the tables state are kept. If they state none, each subject gives the
-    lowest-hashing of its images for testing. Each subject without validation images
-    then does the same with its training images. Since the hash is of the name and the
-    seed alone, subjects who saw the same images give the same ones.
+    lowest-hashing of its images (or concepts) for testing. Each subject without validation
+    images then does the same with its training images. Since the hash is of the name and
+    the seed alone, subjects who saw the same images give the same ones.
     """
     split = _stated(tables)
     if not split:
         split = {name: "train" for table in tables.values() for name in table.images}
-        for table in tables.values():
-            split |= _draw(table.images, "test", test_fraction, seed)
+        split |= _draw(tables.values(), split, "test", test_fraction, seed)
+    lacking = [t for t in tables.values() if all(split[name] != "val" for name in t.images)]
+    return split | _draw(lacking, split, "val", val_fraction, seed)
+
+
+def _draw(
+    tables: Iterable[Trials],
+    split: Mapping[str, str],
+    side: str,
+    fraction: float,
+    seed: int,
+) -> dict[str, str]:
+    """The training images that each table gives to `side`, in whole concepts."""
+
+    def rank(concept: str) -> bytes:
+        return hashlib.sha256(f"{seed}/{side}/{concept}".encode()).digest()
+
     drawn: dict[str, str] = {}
-    for table in tables.values():
-        if not any(split[name] == "val" for name in table.images):
-            training = (name for name in table.images if split[name] == "train")
-            drawn |= _draw(training, "val", val_fraction, seed)
-    return split | drawn
-
-
-def _draw(names: Iterable[str], side: str, fraction: float, seed: int) -> dict[str, str]:
-    ranked = sorted(
-        set(names),
-        key=lambda name: hashlib.sha256(f"{seed}/{side}/{name}".encode()).digest(),
-    )
-    count = max(FEWEST_DRAWN, round(fraction * len(ranked)))
-    return dict.fromkeys(ranked[:count], side)
+    for table in tables:
+        members = defaultdict(set)
+        for name, concept in zip(table.images, table.concepts or table.images, strict=True):
+            if split[name] == "train":
+                members[concept].add(name)
+        wanted = max(FEWEST_DRAWN, round(fraction * sum(map(len, members.values()))))
+        own: set[str] = set()
+        for concept in sorted(members, key=rank):
+            if len(own) < wanted:
+                own |= members[concept]
+        drawn |= dict.fromkeys(own, side)
+    return drawn
 
 
 def _stated(tables: Mapping[str, Trials]) -> dict[str, str]:

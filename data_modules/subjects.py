@@ -36,3 +36,24 @@ def select_subjects(wanted: Subjects, present: Sequence[str]) -> list[str]:
             f"--data.subjects is empty. Leave it out, or choose from {listed(present, 20)}."
         )
     return [name for name in present if name in chosen]
+
+
+def select_fold(
+    wanted: Subjects, held_out: Subjects, present: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """All the subjects of a run, and those of them who are held out of training.
+
+    `auto` holds out the last wanted subject. If that is the only one, all others train.
+    """
+    chosen = select_subjects(wanted, present)
+    if held_out is None:
+        return chosen, []
+    unseen = chosen[-1:] if held_out == "auto" else select_subjects(held_out, present)
+    if set(chosen) <= set(unseen):
+        chosen = list(present)
+    if set(chosen) <= set(unseen):
+        raise InputError(
+            f"Holding out {listed(unseen)} leaves no subject to train on. Add subjects to "
+            "the data, or set --data.held_out to null."
+        )
+    return [name for name in present if name in chosen + unseen], unseen

@@ -1,13 +1,12 @@
 """One subject's prepared responses, written once and memory-mapped afterwards.
 
-An entry holds `train.npy` with the single training trials, `val.npy` and `test.npy`
-with each image's mean, `<split>_images.npy` with the name of each row's image, and
-`statistics.npz`.
+An entry holds `<split>.npy`, `<split>_images.npy` with the name of each row's image,
+and, if the responses were z-scored, `statistics.npz`.
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,71 +23,65 @@ _CHUNK = 2**21
 """The number of values to work on at a time."""
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How a reader's responses become a model's.
+
+    Attributes:
+        shape: The shape of one prepared response. Voxels are upsampled to it.
+        average: Whether training, like evaluation, has each image's mean.
+        repeats: Use only each training and validation image's first so many trials.
+        test_repeats: The same for test images.
+        crop: The channels to keep, and the range of samples.
+        z_score: Whether to z-score, which whitened data does not need.
+    """
+
+    shape: tuple[int, ...]
+    average: bool = False
+    repeats: int | None = None
+    test_repeats: int | None = None
+    crop: tuple[list[int], tuple[int, int]] | None = None
+    z_score: bool = True
+
+
 def prepare(
-    responses: np.ndarray,
+    blocks: Sequence[np.ndarray],
     source: Path,
     trials: Trials,
     split: Mapping[str, str],
-    shape: tuple[int, ...],
+    recipe: Recipe,
     fingerprint: str,
 ) -> Path:
     """The cache entry for one subject.
 
     Args:
-        responses: As the reader gives them.
+        blocks: The responses, as the reader gives them.
         source: Their file, for messages.
         trials: Their trial table.
         split: Each image's split.
-        shape: The shape of one prepared response.
-        fingerprint: A digest of `responses`, `trials` and `split`.
+        recipe: What to do with them.
+        fingerprint: A digest of `blocks`, `trials` and `split`.
     """
-    key = {"fingerprint": fingerprint, "shape": shape}
-    return cached(
-        "responses", key, partial(_build, responses, source, trials, split, shape)
-    )
+
+    def build(folder: Path) -> None:
+        responses = _joined(blocks, recipe)
+        _check_finite(responses, source)
+        _write(folder, responses, trials, split, recipe)
+
+    return cached("responses", {"fingerprint": fingerprint} | asdict(recipe), build)
 
 
-def _build(
-    responses: np.ndarray,
-    source: Path,
-    trials: Trials,
-    split: Mapping[str, str],
-    shape: tuple[int, ...],
-    folder: Path,
-) -> None:
-    responses = np.asarray(responses).reshape(len(responses), -1)
-    step = max(1, _CHUNK // math.prod(shape))
-    _check_finite(responses, source, step)
-    images, sessions = np.array(trials.images), np.array(trials.sessions)
-    sides = np.array([split[name] for name in trials.images])
-    statistics = fit_statistics(responses, sessions, np.flatnonzero(sides == "train"))
-    np.savez(folder / "statistics.npz", **statistics._asdict())
-
-    def z_score(rows: np.ndarray) -> np.ndarray:
-        return statistics.z_score(responses[rows], sessions[rows])
-
-    def single_trials(rows: np.ndarray) -> Iterator[np.ndarray]:
-        starts = range(0, len(rows), step)
-        for start in track(starts, len(starts), "Z-scoring"):
-            yield z_score(rows[start : start + step])
-
-    for side in SPLITS:
-        rows = np.flatnonzero(sides == side)
-        if not len(rows):
-            continue
-        if side == "train":
-            names, chunks = images[rows], single_trials(rows)
-        else:
-            rows = rows[images[rows].argsort(kind="stable")]
-            names, firsts = np.unique(images[rows], return_index=True)
-            repeats = np.split(rows, firsts[1:])
-            chunks = (z_score(each).mean(0, keepdims=True) for each in repeats)
-        np.save(folder / f"{side}_images.npy", names)
-        prepared = (upsample(c, math.prod(shape)).reshape(-1, *shape) for c in chunks)
-        write_rows(folder / f"{side}.npy", len(names), prepared)
+def _joined(blocks: Sequence[np.ndarray], recipe: Recipe) -> np.ndarray:
+    """All trials' values, (trials, values). A single whole block stays mapped."""
+    if recipe.crop:
+        channels, (begin, stop) = recipe.crop
+        blocks = [block[:, :, begin:stop][:, channels] for block in blocks]
+    responses = np.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
+    return responses.reshape(len(responses), -1)
 
 
-def _check_finite(responses: np.ndarray, source: Path, step: int) -> None:
+def _check_finite(responses: np.ndarray, source: Path) -> None:
+    step = max(1, _CHUNK // responses.shape[1])
     for start in range(0, len(responses), step):
         finite = np.isfinite(responses[start : start + step])
         if not finite.all():
@@ -98,6 +91,59 @@ def _check_finite(responses: np.ndarray, source: Path, step: int) -> None:
                 f"{start + row}, column {column} (counting from 0). Expected finite "
                 "numbers, with no NaN. Drop or fill the trials or voxels that lack data."
             )
+
+
+def _repeats(images: np.ndarray, rows: np.ndarray, first: int | None) -> list[np.ndarray]:
+    """The rows of each image, by name, cut to the `first` so many."""
+    rows = rows[images[rows].argsort(kind="stable")]
+    repeats = np.split(rows, np.unique(images[rows], return_index=True)[1][1:])
+    if first and first > (most := max(map(len, repeats))):
+        raise InputError(
+            f"The first {first} repeats were asked for, but these images have at most "
+            f"{most}. Lower --data.repeats or --data.test_repeats, or set it to null."
+        )
+    return [each[:first] for each in repeats]
+
+
+def _write(
+    folder: Path,
+    responses: np.ndarray,
+    trials: Trials,
+    split: Mapping[str, str],
+    recipe: Recipe,
+) -> None:
+    images, sessions = np.array(trials.images), np.array(trials.sessions)
+    sides = np.array([split[name] for name in trials.images])
+    groups = {
+        side: _repeats(
+            images, rows, recipe.test_repeats if side == "test" else recipe.repeats
+        )
+        for side in SPLITS
+        if len(rows := np.flatnonzero(sides == side))
+    }
+    training = np.sort(np.concatenate(groups["train"]))
+    statistics = fit_statistics(responses, sessions, training) if recipe.z_score else None
+    if statistics:
+        np.savez(folder / "statistics.npz", **statistics._asdict())
+    values = math.prod(recipe.shape)
+
+    def prepared(rows: np.ndarray, average: bool) -> np.ndarray:
+        x = responses[rows]
+        x = statistics.z_score(x, sessions[rows]) if statistics else x.astype(np.float32)
+        x = x.mean(0, keepdims=True) if average else x
+        return upsample(x, values).reshape(-1, *recipe.shape)
+
+    for side, parts in groups.items():
+        if average := side != "train" or recipe.average:
+            names = images[[each[0] for each in parts]]
+        else:
+            names = images[training]
+            parts = np.array_split(
+                training, min(len(names), 1 + len(names) * values // _CHUNK)
+            )
+        np.save(folder / f"{side}_images.npy", names)
+        chunks = (prepared(rows, average) for rows in track(parts, len(parts), "Preparing"))
+        write_rows(folder / f"{side}.npy", len(names), chunks)
 
 
 def load(entry: Path, side: str) -> tuple[np.ndarray, list[str]]:

@@ -6,8 +6,18 @@ from data_modules.errors import InputError, listed
 from data_modules.readers.base import Layout
 from data_modules.readers.nsd_raw import RawNSD
 from data_modules.readers.plain import Plain
+from data_modules.readers.things_neurobridge import NeuroBridgeThingsEEG
+from data_modules.readers.things_pickled import PreprocessedThingsEEG, UBPThingsEEG
+from data_modules.readers.things_raw import RawThingsEEG
 
-LAYOUTS: tuple[type[Layout], ...] = (Plain, RawNSD)
+LAYOUTS: tuple[type[Layout], ...] = (
+    Plain,
+    RawNSD,
+    RawThingsEEG,
+    PreprocessedThingsEEG,
+    UBPThingsEEG,
+    NeuroBridgeThingsEEG,
+)
 
 
 def recognise(root: Path) -> type[Layout]:
@@ -20,8 +30,8 @@ def recognise(root: Path) -> type[Layout]:
     found = [layout for layout in LAYOUTS if layout.recognises(root)]
     if len(found) > 1:
         raise InputError(
-            f"{root} mixes layouts: {listed(layout.name for layout in found)}. Keep "
-            "each data set in a folder of its own."
+            f"{root} mixes layouts: {listed(layout.name for layout in found)}. Set "
+            "--data.root to a folder that holds just one of them."
         )
     if not found:
         expected = "; or ".join(f"{each.name}, with {each.signs}" for each in LAYOUTS)

@@ -3,14 +3,55 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from data_modules.errors import InputError
 from data_modules.images import Images
 
 SIMULATED = "simulated.json"
 """The file that marks a data set as simulated."""
+
+UNUSED = "unused"
+"""The split of an image that a reader keeps out of training, validation and testing."""
+
+
+class Axes(NamedTuple):
+    """What the last two axes of (trials, channels, times) mean.
+
+    Attributes:
+        channels: The channels' names.
+        times: Each sample's time after the onset, in seconds.
+        origin: Which copy of the data set this is.
+        whitening: How the values were whitened; None if they were not.
+    """
+
+    channels: list[str]
+    times: list[float]
+    origin: str
+    whitening: str | None
+
+    @property
+    def rate(self) -> float:
+        """Samples a second."""
+        return round((len(self.times) - 1) / (self.times[-1] - self.times[0]), 2)
+
+    def summary(self) -> str:
+        """For messages."""
+        span = f"{self.times[0]:g} to {self.times[-1]:g} s"
+        return (
+            f"{self.origin} data, {len(self.channels)} channels at {self.rate:g} Hz, {span}"
+        )
+
+    def check_same(self, source: Path, other: "Axes", other_source: Path) -> None:
+        """Refuse two files that cannot be used together."""
+        if self != other:
+            raise InputError(
+                f"The data mixes layouts: {source} holds {self.summary()}, but "
+                f"{other_source} holds {other.summary()}, or differs in its channels' "
+                "names or its whitening. Take all files from one download."
+            )
 
 
 @dataclass(frozen=True)
@@ -22,12 +63,15 @@ class Trials:
         images: The name of the image shown.
         splits: `train`, `val` or `test`; None if the data set has no split.
         sessions: The name of the scan session.
+        concepts: The image's concept, if the data has concepts. Drawn splits keep each
+            concept whole.
     """
 
     source: Path
     images: list[str]
     splits: list[str] | None
     sessions: list[str]
+    concepts: list[str] | None = None
 
 
 class Layout(ABC):
@@ -53,9 +97,9 @@ class Layout(ABC):
         self.root = root
         self.simulated = (root / SIMULATED).exists()
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def recognises(root: Path) -> bool:
+    def recognises(cls, root: Path) -> bool:
         """Whether `root` has this layout, even with some files missing."""
 
     @abstractmethod
@@ -64,21 +108,28 @@ class Layout(ABC):
 
     @abstractmethod
     def trials(self, subject: str) -> Trials:
-        """The subject's trial table. This is quick."""
+        """The subject's trial table."""
 
     @abstractmethod
     def sources(self, subject: str) -> list[Path]:
         """The files whose content decides `responses`, the main one first."""
 
     @abstractmethod
-    def responses(self, subject: str) -> np.ndarray:
-        """(trials, voxels) or (trials, channels, times), memory-mapped."""
+    def responses(self, subject: str) -> list[np.ndarray]:
+        """Memory-mapped blocks of consecutive trials.
+
+        Each is (trials, voxels) or (trials, channels, times).
+        """
+
+    def axes(self, subject: str) -> Axes | None:
+        """The channels' names and the samples' times, if the files have them."""
+        return None
 
     def missing(self, subjects: list[str]) -> list[Path]:
         """The files that these subjects need and lack."""
         needed = (path for subject in subjects for path in self.sources(subject))
         return [path for path in needed if not path.exists()]
 
-    def describe(self, subject: str) -> dict[str, str]:
+    def describe(self, subject: str) -> dict[str, Any]:
         """What results should record about the origin of the responses."""
         return {}

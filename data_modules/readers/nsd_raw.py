@@ -82,8 +82,8 @@ class RawNSD(Layout):
         self.stimuli = images or root / STIMULI
         self.images = ImageBrick(self.stimuli)
 
-    @staticmethod
-    def recognises(root: Path) -> bool:
+    @classmethod
+    def recognises(cls, root: Path) -> bool:
         return (root / "nsddata").is_dir() or (root / "nsddata_betas").is_dir()
 
     def subjects(self) -> list[str]:
@@ -179,10 +179,10 @@ class RawNSD(Layout):
                         f"gives {nsd_id + 1}. Download both again."
                     )
 
-    def responses(self, subject: str) -> np.ndarray:
+    def responses(self, subject: str) -> list[np.ndarray]:
         key = {"sources": [file_digest(path) for path in self.sources(subject)]}
         entry = cached("betas", key, partial(self._extract, subject))
-        return np.load(entry / "betas.npy", mmap_mode="r")
+        return [np.load(entry / "betas.npy", mmap_mode="r")]
 
     def _extract(self, subject: str, folder: Path) -> None:
         *sessions, mask_path = self.sources(subject)

@@ -31,8 +31,8 @@ class Plain(Layout):
         super().__init__(root)
         self.images = ImageFolder(images or root / "images")
 
-    @staticmethod
-    def recognises(root: Path) -> bool:
+    @classmethod
+    def recognises(cls, root: Path) -> bool:
         return any(root.glob("sub-*/trials.csv")) or any(root.glob("sub-*/responses.npy"))
 
     def subjects(self) -> list[str]:
@@ -40,7 +40,7 @@ class Plain(Layout):
 
     def trials(self, subject: str) -> Trials:
         path = self.root / subject / "trials.csv"
-        lines, columns = read_table(path, "image", ("split", "session"))
+        lines, columns = read_table(path, "image", ("split", "session", "concept"))
         files = {name: self.images.find(name) for name in dict.fromkeys(columns["image"])}
         if absent := [name for name, file in files.items() if file is None]:
             raise InputError(
@@ -59,12 +59,13 @@ class Plain(Layout):
                 )
         sessions = map(_session, columns.get("session", ["1"] * len(lines)))
         images = [str(files[name]) for name in columns["image"]]
-        return Trials(path, images, splits, list(sessions))
+        concepts = [cell.casefold() for cell in columns.get("concept", [])] or None
+        return Trials(path, images, splits, list(sessions), concepts)
 
     def sources(self, subject: str) -> list[Path]:
         return [self.root / subject / "responses.npy"]
 
-    def responses(self, subject: str) -> np.ndarray:
+    def responses(self, subject: str) -> list[np.ndarray]:
         (path,) = self.sources(subject)
         expected = "an array of numbers, (trials, voxels) or (trials, channels, times)"
         remedy = "Write it with numpy.save."
@@ -75,7 +76,7 @@ class Plain(Layout):
                 f"{path} holds {array.dtype} of shape {array.shape}. Expected "
                 f"{expected}. {remedy}"
             )
-        return array
+        return [array]
 
 
 def _session(cell: str) -> str:

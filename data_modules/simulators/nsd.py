@@ -7,7 +7,7 @@ change between scan sessions. The files have NSD's names, keys and types.
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
@@ -16,13 +16,11 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
-from data_modules.errors import InputError, check_range
-from data_modules.files import atomic, write_json, write_text
+from data_modules.errors import check_range
+from data_modules.files import write_text
 from data_modules.readers import nsd_raw
-from data_modules.readers.base import SIMULATED
+from data_modules.simulators.base import new_data_set, picture, receptive_fields
 
-LAYOUTS = ("raw", "plain")
-SIZE = 32
 REPEATS = 3
 ALL_SUBJECTS = 8
 SHARED = 0.3
@@ -57,12 +55,10 @@ class SimulatedNSD:
 
     def write(self, root: Path, layout: str = "raw") -> None:
         """Write the data set to `root`, which must be new or empty."""
-        if root.exists() and (root.is_file() or any(root.iterdir())):
-            raise InputError(f"{root} already holds files. Name a new or empty folder.")
-        with atomic(root.resolve()) as draft:
-            write = {"raw": self._write_raw, "plain": self._write_plain}[layout]
-            write(draft, self.design())
-            write_json(draft / SIMULATED, {"simulated": "nsd"} | asdict(self))
+        with new_data_set(root, self) as draft:
+            {"raw": self._write_raw, "plain": self._write_plain}[layout](
+                draft, self.design()
+            )
 
     def design(self) -> dict[str, np.ndarray]:
         """The arrays of `nsd_expdesign.mat`, which count from 1."""
@@ -81,10 +77,8 @@ class SimulatedNSD:
         }
 
     def image(self, nsd_id: int) -> np.ndarray:
-        """Smooth patches of colour, (height, width, 3) in 8 bits."""
-        random = np.random.default_rng([self.seed, 1, nsd_id])
-        coarse = Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8))
-        return np.asarray(coarse.resize((SIZE, SIZE), Image.Resampling.BICUBIC))
+        """The picture with this NSD id, (height, width, 3) in 8 bits."""
+        return picture([self.seed, 1, nsd_id])
 
     def mask(self, subject: int) -> np.ndarray:
         """(X, Y, Z): -1 outside the cortex, 1 in `nsdgeneral` and 0 elsewhere."""
@@ -96,11 +90,7 @@ class SimulatedNSD:
         """The int16 betas in `nsdgeneral` for the images `ids`, (trials, voxels)."""
         random = np.random.default_rng([self.seed, 3, subject])
         voxels = int((self.mask(subject) > 0).sum())
-        centres = random.uniform(0, SIZE, (2, voxels, 1))
-        spread = random.uniform(2, 5, (voxels, 1))
-        rows, columns = np.exp(-(((np.arange(SIZE) - centres) / spread) ** 2) / 2)
-        colour = random.normal(size=(voxels, 3))
-        fields = np.einsum("vy,vx,vc->vyxc", rows, columns, colour).reshape(voxels, -1)
+        fields = receptive_fields(random, voxels)
         distinct, shown = np.unique(ids, return_inverse=True)
         pictures = np.stack([self.image(i).ravel() for i in distinct]) / 127.5 - 1
         drive = pictures @ fields.T

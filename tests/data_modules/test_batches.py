@@ -4,15 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_modules import InputError
-from data_modules.batches import OrderedBatches, Rows, TrainBatches
+from data_modules.batches import OrderedBatches, Rows, Targets, TrainBatches
 
-FEATURES = torch.arange(1000.0).reshape(-1, 1, 1)
+FEATURES = Targets(torch.arange(1000.0).reshape(-1, 1, 1), torch.arange(1000.0)[:, None])
 
 
 def subjects(counts):
     """Row r of subject s holds 100 s + r, and shows the image of that number."""
     numbers = [100 * s + torch.arange(count) for s, count in enumerate(counts)]
-    return [Rows(each[:, None].float(), each) for each in numbers]
+    return {s: Rows(each[:, None].float(), each) for s, each in enumerate(numbers)}
 
 
 def epoch(counts, size, number=0, seed=0, rank=0, ranks=1):
@@ -22,6 +22,7 @@ def epoch(counts, size, number=0, seed=0, rank=0, ranks=1):
 def assert_paired(batch):
     assert batch.responses.flatten().tolist() == batch.image.tolist()
     assert batch.targets.flatten().tolist() == batch.image.tolist()
+    assert batch.weights.flatten().tolist() == batch.image.tolist()
     assert batch.subject.tolist() == (batch.image // 100).tolist()
 
 

@@ -6,7 +6,7 @@ import torch
 from sklearn.preprocessing import StandardScaler
 
 from data_modules import BrainDataModule, InputError, NSDDataModule
-from data_modules.brain import datamodule_for
+from data_modules.datasets import datamodule_for
 from tests.helpers import assert_identical, write_plain
 
 
@@ -15,7 +15,7 @@ def test_training_has_single_trials_and_evaluation_has_means(plain):
     raw, shown = np.load(plain / "sub-01/responses.npy"), np.tile(np.arange(40), 2)
     sides = np.array([data.selection.split[f"{i:02d}.png"] for i in shown])
     scores = StandardScaler().fit(raw[sides == "train"]).transform(raw)
-    (train,) = data.rows("train")
+    (train,) = data.rows("train").values()
     np.testing.assert_allclose(train.responses, scores[sides == "train"], atol=1e-6)
     assert train.image.tolist() == shown[sides == "train"].tolist()
     for side, loader in (
@@ -45,7 +45,9 @@ def test_nsd_has_its_own_defaults_and_both_layouts_give_the_same_batches(nsd, ns
 
 def test_subjects_are_upsampled_to_the_largest_and_never_down(tmp_path):
     root = write_plain(tmp_path, [("sub-01", 4), ("sub-02", 7)])
-    assert [rows.responses.shape[1] for rows in BrainDataModule(root).rows("val")] == [
+    assert [
+        rows.responses.shape[1] for rows in BrainDataModule(root).rows("val").values()
+    ] == [
         7,
         7,
     ]

@@ -1,4 +1,4 @@
-"""What every reader gives, and how a layout is recognised."""
+"""What the readers of voxels give, and how a layout is recognised."""
 
 import shutil
 
@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 from data_modules import InputError
-from data_modules.readers import LAYOUTS, recognise
+from data_modules.readers import Plain, RawNSD, recognise
 
 FIXTURES = {"raw NSD": "nsd", "plain": "nsd_plain"}
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout_gives_the_recording_that_was_simulated(layout, simulation, request):
+@pytest.mark.parametrize("layout", [Plain, RawNSD])
+def test_each_voxel_layout_gives_the_recording_that_was_simulated(
+    layout, simulation, request
+):
     root = request.getfixturevalue(FIXTURES[layout.name])
     before = sorted(root.rglob("*"))
     assert recognise(root) is layout
@@ -29,7 +31,7 @@ def test_every_layout_gives_the_recording_that_was_simulated(layout, simulation,
     assert trials.splits == ["test" if slot <= shared else "train" for slot in slots]
     assert trials.sessions == ["1"] * 300 + ["2"] * 300
     expected = simulation.betas(2, ids) / 300
-    np.testing.assert_allclose(reader.responses("sub-02"), expected, rtol=1e-6)
+    np.testing.assert_allclose(reader.responses("sub-02")[0], expected, rtol=1e-6)
     np.testing.assert_array_equal(
         reader.images.load(trials.images[5]), simulation.image(ids[5])
     )

@@ -55,7 +55,7 @@ def copy(nsd, tmp_path):
 
 
 def test_voxels_above_zero_come_in_c_order_in_percent(small, messages):
-    betas = RawNSD(small).responses("sub-01")
+    (betas,) = RawNSD(small).responses("sub-01")
     expected = np.array([3, 21, 100]) + 1000 * np.arange(3)[:, None]
     np.testing.assert_allclose(betas, expected / 300, rtol=1e-6)
     assert any("3 voxels, where NSD has 15,724" in text for text in messages)

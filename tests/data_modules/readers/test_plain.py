@@ -80,20 +80,12 @@ def test_any_number_type_and_memory_order_gives_the_same_responses(plain, dtype)
     )
 
 
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
-
-
-def test_arrays_of_the_wrong_kind_are_refused_and_pickles_are_not_run(plain):
-    path, sign = plain / "sub-01/responses.npy", plain / "ran"
+def test_arrays_of_the_wrong_kind_are_refused_and_pickles_are_not_run(plain, trap):
+    path = plain / "sub-01/responses.npy"
     whole = path.read_bytes()
     for write in (
-        lambda: np.save(path, np.array([[Trap(sign)]])),
-        lambda: path.write_bytes(pickle.dumps(Trap(sign))),
+        lambda: np.save(path, np.array([[trap]])),
+        lambda: path.write_bytes(pickle.dumps(trap)),
         lambda: path.write_bytes(whole[:-100]),
         lambda: np.save(path, np.zeros(80)),
         lambda: np.save(path, np.zeros((80, 0))),
@@ -103,4 +95,4 @@ def test_arrays_of_the_wrong_kind_are_refused_and_pickles_are_not_run(plain):
         write()
         with pytest.raises(InputError, match=r"responses\.npy.*\(trials, voxels\)"):
             Plain(plain).responses("sub-01")
-    assert not sign.exists()
+    assert not trap.path.exists()

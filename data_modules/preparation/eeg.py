@@ -1,0 +1,101 @@
+"""From continuous EEG to whitened epochs."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+BASELINE = 0.2
+"""The seconds before an onset whose mean is subtracted."""
+
+_CHUNK = 32
+"""The number of epochs to work on at a time, few enough to stay in the CPU's cache."""
+
+
+class Epoching(NamedTuple):
+    """Baseline removal, resampling and cropping as one matrix.
+
+    Attributes:
+        before: The number of recorded samples that an epoch takes before its onset.
+        matrix: (recorded samples, output samples).
+        times: The output samples' times in seconds.
+    """
+
+    before: int
+    matrix: Tensor
+    times: np.ndarray
+
+
+@cache
+def epoching(
+    recorded: float, rate: float = 250, start: float = 0, end: float = 1
+) -> Epoching:
+    """What MNE does to an epoch of `-BASELINE` to `end` seconds, kept from `start` on.
+
+    Its baseline removal and resampling are linear, so the matrix is their result on the
+    identity. That serves all epochs at the cost of one product.
+    """
+    import mne
+
+    before = round(BASELINE * recorded)
+    impulses = np.eye(before + round(end * recorded) + 1)[:, None]
+    info = mne.create_info(1, recorded, "eeg")
+    epochs = mne.EpochsArray(
+        impulses, info, tmin=-BASELINE, baseline=(None, 0), verbose="error"
+    )
+    epochs.resample(rate, verbose="error")
+    kept = epochs.times > start - 0.5 / rate
+    matrix = torch.from_numpy(epochs.get_data()[:, 0, kept]).float().contiguous()
+    return Epoching(before, matrix, epochs.times[kept])
+
+
+def cut_epochs(
+    signal: np.ndarray, channels: list[int], onsets: np.ndarray, how: Epoching
+) -> Tensor:
+    """The epochs at `onsets` of (all channels, samples), as (epochs, channels, times)."""
+    length, times = how.matrix.shape
+    epochs = torch.empty(len(onsets), len(channels), times)
+    buffer = np.empty((_CHUNK, len(signal), length), np.float32)
+    for first in range(0, len(onsets), _CHUNK):
+        starts = onsets[first : first + _CHUNK] - how.before
+        for target, start in zip(buffer, starts, strict=False):
+            # The matrix removes any constant. Taking one off now keeps an amplifier's
+            # offset from using up float32's digits.
+            window = signal[:, start : start + length]
+            np.subtract(window, window[:, :1], out=target, casting="same_kind")
+        product = torch.from_numpy(buffer[: len(starts)]) @ how.matrix
+        epochs[first : first + _CHUNK] = product[:, channels]
+    return epochs
+
+
+def noise_covariance(epochs: Tensor) -> Tensor:
+    """The mean over epochs of each one's shrunk covariance, (channels, channels).
+
+    Each is Ledoit and Wolf's estimate on standardised channels, scaled back, with the
+    time samples as observations: scikit-learn's `shrinkage="auto"`, in closed form.
+    """
+    _, channels, times = epochs.shape
+    identity = torch.eye(channels, dtype=torch.float64)
+    total = torch.zeros_like(identity)
+    for chunk in epochs.split(4 * _CHUNK):
+        centred = chunk - chunk.mean(2, keepdim=True)
+        deviation = centred.norm(dim=2, keepdim=True) / times**0.5
+        z = centred / deviation.where(deviation > 0, 1)
+        correlation = (z @ z.mT).double() / times
+        target = identity * correlation.diagonal(dim1=1, dim2=2).mean(1)[:, None, None]
+        distance = (correlation - target).square().sum((1, 2))
+        fourth = z.square().sum(1).double().square().mean(1)
+        error = (fourth - correlation.square().sum((1, 2))) / times
+        shrinkage = (error / distance).nan_to_num(0).clamp(0, 1)[:, None, None]
+        scale = deviation.double()
+        total += (scale * correlation.lerp(target, shrinkage) * scale.mT).sum(0)
+    return total / len(epochs)
+
+
+def whitener(covariance: Tensor) -> Tensor:
+    """The symmetric inverse root, for MVNN. A channel that is flat throughout stays 0."""
+    values, vectors = torch.linalg.eigh(covariance)
+    inverse = values.rsqrt().where(values > 1e-12 * values.max(), 0)
+    return ((vectors * inverse) @ vectors.T).float()

@@ -1,0 +1,55 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+from data_modules import InputError
+from data_modules.pickles import load_dict
+
+CONTENT = {
+    "x": np.arange(6.0).reshape(2, 3),
+    "names": np.array(["a", "é"]),
+    "n": np.int64(3),
+}
+
+
+def numpy_1(path, content):
+    old = pickle.dumps(content, protocol=3).replace(b"numpy._core", b"numpy.core")
+    path.write_bytes(old)
+
+
+WRITERS = {
+    "numpy.save": lambda path, content: np.save(path, content),
+    "protocol 2": lambda path, content: path.write_bytes(pickle.dumps(content, 2)),
+    "protocol 4": lambda path, content: path.write_bytes(pickle.dumps(content, 4)),
+    "protocol 5": lambda path, content: path.write_bytes(pickle.dumps(content, 5)),
+    "NumPy 1": numpy_1,
+    "torch.save": lambda path, content: torch.save(content, path, pickle_protocol=5),
+}
+every_form = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
+
+
+@every_form
+def test_arrays_and_plain_values_load(tmp_path, write):
+    write(tmp_path / "a.npy", CONTENT)
+    np.testing.assert_equal(load_dict(tmp_path / "a.npy", ("x",)), CONTENT)
+    with pytest.raises(InputError, match=r"a\.npy .*it has no y"):
+        load_dict(tmp_path / "a.npy", ("x", "y"))
+
+
+@every_form
+def test_a_foreign_function_is_named_and_not_called(tmp_path, write, trap):
+    write(tmp_path / "a.npy", CONTENT | {"extra": trap})
+    with pytest.raises(InputError, match=r"a\.npy names _?io\.open"):
+        load_dict(tmp_path / "a.npy", ("x",))
+    assert not trap.path.exists()
+
+
+@every_form
+@pytest.mark.parametrize("keep", [0, 0.1, 0.9])
+def test_a_truncated_file_is_named(tmp_path, write, keep):
+    write(path := tmp_path / "a.npy", CONTENT)
+    path.write_bytes(path.read_bytes()[: int(keep * path.stat().st_size)])
+    with pytest.raises(InputError, match=r"a\.npy cannot be read.*cut short"):
+        load_dict(path, ("x",))
