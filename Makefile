@@ -11,27 +11,32 @@ option = $(if $(2),$(1) $(call quote,$(2)))
 
 # A DATA that is given, even an empty one, is never replaced by a simulation.
 ifeq ($(origin DATA),undefined)
-SIMULATED := simulated/nsd
-ROOT := $(SIMULATED)
-PRESET ?= hypbrain-small
 SUBJ ?= 1
-DEFAULTS := --data.backbone pixels
-else
-ROOT := $(DATA)
-PRESET ?= hypbrain
+NSD := simulated/nsd
+# Raw EEG is large, so only the subjects that are asked for are simulated.
+EEG := simulated/things-eeg-$(shell printf %s $(call quote,$(SUBJ)) | tr -cs 0-9 -)
+SMALL := -small
+PIXELS := --data.backbone pixels
 endif
 
-.PHONY: help install train-hyp test lint bench
+# $(call fit,PRESET,SIMULATED DATA)
+fit = $(BIN)/hypbrena fit --config $(call quote,$(or $(PRESET),$(1)$(SMALL))) \
+	--data.root $(call quote,$(or $(2),$(DATA))) $(PIXELS) \
+	$(call option,--data.subjects,$(SUBJ)) $(call option,--trainer.devices,$(DEVICES)) \
+	$(call option,--out,$(OUT)) $(ARGS)
+
+.PHONY: help install train-hyp train-brena test lint bench
 
 help:  ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
 
 install: $(READY)  ## make .venv with the tested versions
 
-train-hyp: $(READY) $(SIMULATED)  ## train and test HypBrain [SUBJ=1,2 DATA=DIR PRESET=NAME DEVICES=N OUT=DIR ARGS="..."]
-	@$(BIN)/hypbrena fit --config $(call quote,$(PRESET)) --data.root $(call quote,$(ROOT)) \
-		$(DEFAULTS) $(call option,--data.subjects,$(SUBJ)) \
-		$(call option,--trainer.devices,$(DEVICES)) $(call option,--out,$(OUT)) $(ARGS)
+train-hyp: $(READY) $(NSD)  ## train and test HypBrain [SUBJ=1,2 DATA=DIR PRESET=NAME DEVICES=N OUT=DIR ARGS="..."]
+	@$(call fit,hypbrain,$(NSD))
+
+train-brena: $(READY) $(EEG)  ## the same for BRENA
+	@$(call fit,brena,$(EEG))
 
 test: $(READY)  ## run the tests
 	$(BIN)/pytest --numprocesses 2 --quiet
@@ -51,3 +56,6 @@ $(READY): pyproject.toml constraints.txt
 
 simulated/nsd: | $(READY)
 	@$(BIN)/hypbrena simulate nsd $@ --subjects 1,2,3,4,5,6,7,8
+
+simulated/things-eeg-%: | $(READY)
+	@$(BIN)/hypbrena simulate things-eeg $@ $(call option,--subjects,$(SUBJ))

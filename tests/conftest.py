@@ -1,3 +1,4 @@
+import functools
 import logging
 import os
 
@@ -6,6 +7,8 @@ import torch
 from hypothesis import settings
 
 from data_modules.simulators.nsd import SimulatedNSD
+from data_modules.simulators.things_eeg import SimulatedThingsEEG
+from data_modules.simulators.things_layouts import write_things_eeg
 from hypbrena.cli import main
 from tests.helpers import TINY, write_plain
 
@@ -58,6 +61,19 @@ def nsd_plain(tmp_path_factory, simulation):
     return root
 
 
+@pytest.fixture(scope="session")
+def things(tmp_path_factory):
+    """A tiny simulated THINGS-EEG2 in any layout. Copy it before changing it."""
+    simulation = SimulatedThingsEEG((1,), concepts=2, test_images=4, test_repeats=2)
+
+    @functools.cache
+    def root(layout):
+        write_things_eeg(simulation, folder := tmp_path_factory.mktemp(layout), layout)
+        return folder
+
+    return root
+
+
 @pytest.fixture
 def plain(tmp_path):
     return write_plain(tmp_path / "data")
@@ -106,3 +122,17 @@ def messages():
     yield texts
     for logger in loggers:
         logger.removeHandler(handler)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+@pytest.fixture
+def trap(tmp_path):
+    """An object that creates the file `trap.path` if it is unpickled."""
+    return Trap(tmp_path / "ran")

@@ -8,12 +8,14 @@ import torch
 from PIL import Image
 
 from data_modules import Batch, Shapes
-from hypbrena.encoders import HypBrain
-from hypbrena.geometry import Lorentz
+from hypbrena.encoders import Brena, HypBrain
+from hypbrena.geometry import Flat, Lorentz
+from hypbrena.objectives import GlobalLocal
 from hypbrena.tasks import Retrieval
 
 SHAPES = Shapes(("sub-01", "sub-02"), (20,), tokens=5, features=7)
 HEADS = 2
+BRENA = {"encoder": Brena, "space": Flat, "objective": partial(GlobalLocal, top_k=3)}
 
 TINY = [
     "--config=hypbrain-small",
@@ -26,6 +28,16 @@ TINY = [
     "--trainer.accelerator=cpu",
 ]
 """Options for a run that takes a second."""
+
+TINY_BRENA = [
+    "--config=brena-small",
+    "--data.backbone=pixels",
+    "--data.grid=1",
+    "--model.encoder.hidden=16",
+    "--model.lr=1e-3",
+    "--trainer.max_epochs=3",
+    "--trainer.accelerator=cpu",
+]
 
 
 def tiny_task(space=Lorentz, shapes=SHAPES, **options):
@@ -47,6 +59,7 @@ def random_batch(size=8, seed=0, shapes=SHAPES, dtype=torch.float32):
         torch.randint(len(shapes.subjects), (size,), generator=random),
         image,
         targets[image].to(dtype),
+        torch.randn(size, shapes.tokens, generator=random).softmax(1)[image].to(dtype),
     )
 
 

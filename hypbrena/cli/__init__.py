@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data_modules.errors import InputError
 from hypbrena.cli import terminal
+from hypbrena.cli.simulate import add_simulators, simulate
 
 _ON_A_RUN = {
     "validate": "print a finished run's validation scores",
@@ -32,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("fit", add_help=False, help="train a model, then test it")
+    commands.add_parser("prepare", add_help=False, help="build fit's caches ahead of time")
 
     for name, purpose in _ON_A_RUN.items():
         command = commands.add_parser(name, help=purpose, description=purpose)
@@ -49,45 +51,22 @@ def _parser() -> argparse.ArgumentParser:
         "--top", type=int, default=5, help="matches a response; default: 5"
     )
 
-    purpose = "write a small made-up data set in the real layout"
-    simulate = commands.add_parser("simulate", help=purpose, description=purpose)
-    simulate.add_argument("dataset", choices=["nsd"])
-    simulate.add_argument("folder", type=Path, help="a new or empty folder")
-    simulate.add_argument("--layout", choices=["raw", "plain"], default="raw")
-    for option, default, meaning in (
-        ("--subjects", "1,2,5,7", "which of the eight"),
-        ("--sessions", 4, "scan sessions a subject"),
-        ("--trials", 750, "trials a session"),
-        ("--signal", 1.0, "the strength of the image's effect; 0 leaves noise alone"),
-        ("--seed", 0, "seeds everything"),
-    ):
-        meaning += "; default: %(default)s"
-        simulate.add_argument(option, type=type(default), default=default, help=meaning)
+    purpose = "write a small made-up data set in a real layout"
+    add_simulators(commands.add_parser("simulate", help=purpose, description=purpose))
     return parser
 
 
-def _simulate(args: argparse.Namespace) -> None:
-    from data_modules.simulators.nsd import ALL_SUBJECTS, SimulatedNSD
-    from data_modules.subjects import select_subjects
-
-    everyone = [str(n + 1) for n in range(ALL_SUBJECTS)]
-    subjects = [int(n) for n in select_subjects(args.subjects, everyone)]
-    nsd = SimulatedNSD(subjects, args.sessions, args.trials, args.signal, args.seed)
-    nsd.write(args.folder, args.layout)
-    terminal.say(f"Wrote simulated NSD in the {args.layout} layout to {args.folder}.")
-
-
 def _run(argv: Sequence[str]) -> None:
-    if argv and argv[0] == "fit":
+    if argv and argv[0] in ("fit", "prepare"):
         from hypbrena.cli.configs import arrange
 
         arguments = arrange(argv[1:])
-        from hypbrena.cli.fit import fit
+        from hypbrena.cli.fit import fit, prepare
 
-        return fit(arguments)
+        return fit(arguments) if argv[0] == "fit" else prepare(arguments)
     args = _parser().parse_args(argv)
     if args.command == "simulate":
-        return _simulate(args)
+        return simulate(args)
     from hypbrena.cli.evaluate import evaluate
 
     return evaluate(args)

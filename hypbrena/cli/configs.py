@@ -31,7 +31,7 @@ def arrange(argv: Sequence[str]) -> Arguments:
     parser.add_argument("-c", "--config", action="append", default=[])
     parser.add_argument("--data.root", dest="root")
     known, flags = parser.parse_known_args(argv)
-    configs = [_find(name) for name in known.config]
+    configs = [path for name in known.config for path in _find(name)]
     roots = [check_yaml(path).get("data.root") for path in configs] + [known.root]
     root = next((root for root in reversed(roots) if root is not None), None)
     ordered = [f"--config={path}" for path in configs] + flags
@@ -46,16 +46,18 @@ def arrange(argv: Sequence[str]) -> Arguments:
     return Arguments([*ordered, f"--data.root={path}"], path)
 
 
-def _find(name: str) -> Path:
+def _find(name: str, or_file: bool = True) -> list[Path]:
+    """A file or a preset, after the presets that it extends."""
     path = Path(name).expanduser()
-    if path.is_file():
-        return path
-    if name not in presets():
-        raise InputError(
-            f"--config {name} is neither a file nor a preset. The presets are "
-            f"{', '.join(presets())}."
-        )
-    return presets()[name]
+    if not (or_file and path.is_file()):
+        if name not in presets():
+            raise InputError(
+                f"{name} is not a preset{' or a file' * or_file}. The presets are "
+                f"{', '.join(presets())}."
+            )
+        path = presets()[name]
+    base = check_yaml(path).get("extends")
+    return [*_find(base, or_file=False), path] if base else [path]
 
 
 def check_yaml(path: Path) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import jsonargparse
 
-from data_modules.brain import datamodule_for
+from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError, check_range, listed, reading
 from hypbrena import encoders, geometry, objectives, tasks
 from hypbrena.cli import OVERRIDES

@@ -1,5 +1,6 @@
 """A configuration, parsed by LightningCLI, and the objects that it describes."""
 
+import argparse
 import inspect
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -106,6 +107,8 @@ class Experiment(LightningCLI):
             ("format", int, FORMAT, "The version of a stored configuration."),
         ):
             parser.add_argument(f"--{option}", type=kind, default=default, help=meaning)
+        # `arrange` has already put the preset that a file extends before it.
+        parser.add_argument("--extends", help=argparse.SUPPRESS)
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_core_arguments_to_parser(parser)
@@ -189,6 +192,7 @@ class Experiment(LightningCLI):
         config = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
         del config["out"]
         config["data"]["subjects"] = list(self.data.selection.tables)
+        config["data"]["held_out"] = list(self.data.selection.held_out) or None
         if images := config["data"]["images"]:
             config["data"]["images"] = str(Path(images).expanduser().absolute())
         return config

@@ -1,4 +1,4 @@
-"""`hypbrena fit`: from options to a finished run folder."""
+"""`hypbrena fit`, from options to a finished run folder, and `prepare`, its first part."""
 
 import logging
 from collections.abc import Mapping
@@ -11,7 +11,8 @@ import torch.distributed as dist
 import yaml
 
 from data_modules import BrainDataModule
-from data_modules.brain import datamodule_for
+from data_modules.cache import cache_root
+from data_modules.datasets import datamodule_for
 from hypbrena.cli import terminal
 from hypbrena.cli.configs import Arguments
 from hypbrena.cli.experiment import Experiment
@@ -25,16 +26,24 @@ from hypbrena.tasks.base import MONITOR
 log = logging.getLogger(__name__)
 
 
-def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -> None:
-    """Train, resuming if the run's folder allows it, and test the best weights."""
+def _parse(
+    arguments: Arguments, datamodule: type[BrainDataModule] | None = None
+) -> Experiment:
     argv, root = arguments
     datamodule = datamodule or (datamodule_for(root) if root else BrainDataModule)
     experiment = Experiment(argv, datamodule)
+    # The backbone runs on the trainer's device.
+    experiment.data.trainer, _ = experiment.new_trainer()
+    return experiment
+
+
+def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -> None:
+    """Train, resuming if the run's folder allows it, and test the best weights."""
+    experiment = _parse(arguments, datamodule)
     data, out = experiment.data, experiment.config.out
     run = Run(Path(out).expanduser()) if out else Run.new()
     # Under DDP every rank runs this function, and only the first writes or speaks.
-    data.trainer, _ = experiment.new_trainer()
-    leads = data.trainer.is_global_zero
+    leads = data.trainer is None or data.trainer.is_global_zero
     if not leads:
         terminal.mute()
 
@@ -72,6 +81,14 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
             outcome = _conclude(experiment, run, best, final, final_data)
             _show(run, outcome)
     return None
+
+
+def prepare(arguments: Arguments) -> None:
+    """Build the caches that `fit` would, and train nothing."""
+    experiment = _parse(arguments)
+    terminal.show_data(experiment.data.describe(), experiment.data.simulated)
+    experiment.data.prepare_data()
+    log.info(f"The caches are ready in {cache_root()}")
 
 
 def _train(
@@ -120,19 +137,22 @@ def _conclude(
         test, _ = experiment.evaluate(final, final_data, "test")
         results.write_scores(run, test, data)
         outcome |= results.summary(test)
+    found = data.describe()
+    together = "joint" if len(task.shapes.subjects) > 1 else "single-subject"
     outcome |= {
         "validation": results.summary(validation),
         "protocol": {
-            "training": "joint" if len(task.shapes.subjects) > 1 else "single-subject",
+            "training": "leave-subject-out" if task.shapes.held_out else together,
+            "gallery": "the images shown",
             "selection": MONITOR,
             "refit": config.refit,
-            "normalisation": "z-scores by session, from training trials",
+            "normalisation": found["normalisation"],
             "draws": task.draws,
         },
         "choices": best["choices"],
         "bounds_reached": task.bounds_reached(),
         "parameters": sum(p.numel() for p in task.parameters()),
-        "data": data.describe(),
+        "data": found,
         "seeds": {"model": config.seed_everything, "split": data.split_seed},
         "device": task.trainer.strategy.root_device.type,
         "precision": task.trainer.precision,

@@ -9,6 +9,8 @@ import rich
 from rich.table import Table
 from rich.text import Text
 
+from data_modules.errors import listed
+
 _OURS = ("hypbrena", "data_modules")
 
 _CHATTER = (
@@ -61,6 +63,20 @@ def show_data(found: Mapping[str, Any], simulated: bool) -> None:
         )
         shape = " × ".join(f"{n:,}" for n in subject["response"])
         say(f"  {name}: {shape} values a trial; images / trials: {counts}")
+        if "source" in subject:
+            left_out = ", ".join(
+                f"{n:,} {why}" for why, n in subject["trials_left_out"].items()
+            )
+            say(
+                f"    {subject['source']}" + (f"; left out: {left_out}" if left_out else "")
+            )
+        if removed := subject.get("test_concepts_removed_from_training"):
+            say(f"    removed from training, as they are test concepts: {listed(removed)}")
+    if "channels" in found:
+        span = "{first:g} to {last:g} s".format(**found["times"])
+        say(f"Using {span} of {' '.join(found['channels'])}.")
+    if found["held_out"]:
+        say(f"Holding out {listed(found['held_out'])} for the test.")
     if found["test_split"] == "drawn":
         say("The tables have no column named 'split', so test images were drawn.")
 

@@ -75,6 +75,7 @@ class HypBrain(Encoder):
         attention: bool = True,
     ) -> None:
         super().__init__()
+        shapes.require_trained_subjects("HypBrain")
         check_range("width", width, 2, 16_384)
         check_range("hidden", hidden, 1, 65_536)
         check_range("dropout", dropout, 0, 0.99)

@@ -151,6 +151,9 @@ class Flat(Space):
 
 
 def cosines(x: Tensor, y: Tensor) -> Tensor:
-    """All pairs' cosines, computed in float64: (n, width), (m, width) to (n, m)."""
-    rows, columns = F.normalize(x.double(), dim=-1), F.normalize(y.double(), dim=-1)
-    return (rows @ columns.mT).to(widen(x).dtype)
+    """All pairs' cosines: (n, width), (m, width) to (n, m).
+
+    Nothing cancels here, so autocast may take the product.
+    """
+    rows, columns = F.normalize(widen(x), dim=-1), F.normalize(widen(y), dim=-1)
+    return (rows @ columns.mT).to(rows.dtype)

@@ -1,6 +1,7 @@
 """How brain tokens and image tokens are compared, in training and in evaluation."""
 
-from hypbrena.objectives.base import Objective
+from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.centroids import Centroids
+from hypbrena.objectives.global_local import GlobalLocal
 
-__all__ = ["Centroids", "Objective"]
+__all__ = ["Centroids", "GlobalLocal", "Objective", "Pairs"]

@@ -1,10 +1,25 @@
 """What every objective provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
 from data_modules.batches import Batch
+
+
+class Pairs(NamedTuple):
+    """Embedded responses and their images, row by row."""
+
+    brain: Tensor
+    """(batch, ...)."""
+    image: Tensor
+    """(batch, ...)."""
+    ids: Tensor
+    """(batch,), the images' numbers."""
+    weights: Tensor
+    """(batch, tokens), the images' perceptual weights."""
 
 
 class Objective(nn.Module, ABC):
@@ -13,7 +28,12 @@ class Objective(nn.Module, ABC):
     A subclass is built as `Class(shapes, space, width, **options)`, where `width` is
     the encoder's. To be replayed as a CUDA graph, `embed` and `loss` must not read
     tensor values in Python.
+
+    Attributes:
+        alphas: The weights of `local_scores` among which validation chooses.
     """
+
+    alphas: Sequence[float] = (0.0,)
 
     @abstractmethod
     def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -23,12 +43,13 @@ class Objective(nn.Module, ABC):
         """
 
     @abstractmethod
-    def loss(self, brain: Tensor, image: Tensor, ids: Tensor) -> dict[str, Tensor]:
-        """Named scalar terms, already weighted; their sum is minimised.
-
-        The rows are those of all ranks, and `ids`, (batch,), numbers their images.
-        """
+    def loss(self, pairs: Pairs) -> dict[str, Tensor]:
+        """Named scalar terms over all ranks' rows, already weighted. They are summed."""
 
     @abstractmethod
-    def scores(self, brain: Tensor, image: Tensor) -> Tensor:
+    def scores(self, pairs: Pairs) -> Tensor:
         """How well each brain embedding matches each image's, (brains, images)."""
+
+    def local_scores(self, pairs: Pairs) -> Tensor | None:
+        """A second such matrix, if any, which evaluation adds with a weight."""
+        return None

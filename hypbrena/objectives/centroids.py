@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from data_modules.batches import Batch, Shapes
 from data_modules.errors import check_range
 from hypbrena.geometry import Bounded, Space
-from hypbrena.objectives.base import Objective
+from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.losses import info_nce
 
 
@@ -45,13 +45,14 @@ class Centroids(Objective):
             brain = self.space.translate(brain, own)
         return brain, self.space.pool(self.space.enter(self.image_head(batch.targets)))
 
-    def loss(self, brain: Tensor, image: Tensor, ids: Tensor) -> dict[str, Tensor]:
-        logits = self.scores(brain, image) / self.temperature()
-        terms = {"contrastive": info_nce(logits, ids)}
+    def loss(self, pairs: Pairs) -> dict[str, Tensor]:
+        terms = {
+            "contrastive": info_nce(self.scores(pairs) / self.temperature(), pairs.ids)
+        }
         if self.entailment:
-            outside = self.space.entailment(image, brain)
+            outside = self.space.entailment(pairs.image, pairs.brain)
             terms["entailment"] = self.entailment * outside.mean()
         return terms
 
-    def scores(self, brain: Tensor, image: Tensor) -> Tensor:
-        return self.space.similarity(brain, image)
+    def scores(self, pairs: Pairs) -> Tensor:
+        return self.space.similarity(pairs.brain, pairs.image)

@@ -1,7 +1,6 @@
 """Keeping the best weights, and enough to resume, without slowing training down."""
 
 import time
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from data_modules.errors import reading
 from data_modules.files import atomic
@@ -24,6 +24,16 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
         check_format(path, checkpoint["format"], FORMAT)
     return checkpoint
+
+
+class _Atomic(TorchCheckpointIO):
+    """Write straight to a draft. Lightning's own first copies it all in memory."""
+
+    def save_checkpoint(
+        self, checkpoint: Any, path: Any, storage_options: Any = None
+    ) -> None:
+        with atomic(Path(path)) as draft, draft.open("wb") as file:
+            torch.save(checkpoint, file)
 
 
 class Keeper(Checkpoint):
@@ -100,11 +110,9 @@ class Keeper(Checkpoint):
         task.on_save_checkpoint(self.best)
 
     def _save(self, trainer: Trainer) -> None:
-        writes = trainer.is_global_zero
-        if writes and self.best and self.best is not self._written:
-            with atomic(self.best_path) as draft, draft.open("wb") as file:
-                torch.save(self.best, file)
+        trainer.strategy.checkpoint_io = _Atomic()
+        if self.best and self.best is not self._written:
+            trainer.strategy.save_checkpoint(self.best, self.best_path)
             self._written = self.best
-        with atomic(self.last_path) if writes else nullcontext(self.last_path) as draft:
-            trainer.save_checkpoint(draft, weights_only=False)
+        trainer.save_checkpoint(self.last_path, weights_only=False)
         self._saved_at = time.monotonic()

@@ -15,6 +15,7 @@ from data_modules.files import atomic
 from hypbrena.metrics import chance
 from hypbrena.runs.folder import FORMAT, Run
 from hypbrena.tasks import Evaluation
+from hypbrena.tasks.base import mean
 
 _PACKAGES = (
     "hypbrena",
@@ -37,18 +38,25 @@ HEADINGS = {
 
 def summary(evaluation: Evaluation) -> dict[str, Any]:
     """One split's scores as `results.json` holds them."""
-    return {
+    scores = {
         "n_way": evaluation.n_way,
         "subjects": evaluation.subjects,
         "mean": evaluation.mean,
         "chance": chance(evaluation.n_way),
     }
+    if without := evaluation.without_local:
+        scores["without_local"] = {"subjects": without, "mean": mean(without)}
+    return scores
 
 
 def table(scores: Mapping[str, Any]) -> list[list[str]]:
     """A `summary` as rows of a name and percentages, in the order of `HEADINGS`."""
-    mean = {"mean": scores["mean"]} if len(scores["subjects"]) > 1 else {}
-    rows = scores["subjects"] | mean | {"chance": scores["chance"]}
+    rows = dict(scores["subjects"])
+    if len(rows) > 1:
+        rows["mean"] = scores["mean"]
+    if "without_local" in scores:
+        rows["global alone"] = scores["without_local"]["mean"]
+    rows["chance"] = scores["chance"]
     return [
         [name, *(f"{100 * row[metric]:.1f}" for metric in HEADINGS)]
         for name, row in rows.items()
@@ -66,8 +74,8 @@ def write_scores(run: Run, evaluation: Evaluation, data: BrainDataModule) -> Non
         with atomic(run.path / "scores" / f"{subject}.npz") as draft:
             np.savez(
                 draft,
-                scores=scores.numpy(),
-                images=np.array(data.image_names)[evaluation.images[subject].numpy()],
+                scores=scores.numpy(force=True),
+                images=np.array(data.image_names)[evaluation.images[subject].tolist()],
                 simulated=data.simulated,
                 format=FORMAT,
             )
@@ -75,7 +83,7 @@ def write_scores(run: Run, evaluation: Evaluation, data: BrainDataModule) -> Non
 
 def write_statistics(run: Run, data: BrainDataModule) -> None:
     """Keep the z-scoring statistics, without which the weights cannot read a scan."""
-    for subject, entry in data.prepared.items():
+    for subject, entry in data.prepared.items() if data.recipe.z_score else ():
         with atomic(run.path / "statistics" / f"{subject}.npz") as draft:
             shutil.copyfile(entry / "statistics.npz", draft)
 

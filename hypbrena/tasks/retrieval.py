@@ -1,11 +1,11 @@
 """Retrieval with a trained network: encoder × space × objective."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from lightning.pytorch.trainer.states import TrainerFn
+from lightning.pytorch.callbacks import Callback, EarlyStopping
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
@@ -14,7 +14,7 @@ from data_modules.batches import Batch, Shapes
 from data_modules.errors import check_range
 from hypbrena.encoders import Encoder, HypBrain
 from hypbrena.geometry import Bounded, Lorentz, Space
-from hypbrena.objectives import Centroids, Objective
+from hypbrena.objectives import Centroids, Objective, Pairs
 from hypbrena.optim import DualOptimizer
 from hypbrena.tasks.base import MONITOR, Task
 from hypbrena.tasks.ledger import Ledger
@@ -39,8 +39,10 @@ class Retrieval(Task):
         lr: The first learning rate of AdamW and of Riemannian Adam.
         weight_decay: AdamW's decay of matrices.
         plateau_patience: The number of validations without a better two-way accuracy
-            that pass before the rates are decayed.
+            that pass before the rates are decayed. Null never decays them.
         plateau_factor: What the rates are then multiplied by.
+        stop_patience: Stop after this many validations without a better two-way accuracy.
+            Null trains to the last epoch.
         compiled: Whether to compile the step. Null means on a GPU, for a run of at
             least 10,000 steps.
         draws: If above 0, estimate N-way accuracy from this many random draws of the
@@ -54,20 +56,22 @@ class Retrieval(Task):
         objective: Callable[[Shapes, Space, int], Objective] = Centroids,
         lr: float = 2e-4,
         weight_decay: float = 0.1,
-        plateau_patience: int = 10,
+        plateau_patience: int | None = 10,
         plateau_factor: float = 0.5,
+        stop_patience: int | None = None,
         compiled: bool | None = None,
         draws: int = 0,
     ) -> None:
         super().__init__(draws)
         check_range("--model.lr", lr, 0)
         check_range("--model.weight_decay", weight_decay, 0)
-        check_range("--model.plateau_patience", plateau_patience, 0)
+        check_range("--model.plateau_patience", plateau_patience or 0, 0)
+        check_range("--model.stop_patience", stop_patience or 0, 0)
         check_range("--model.plateau_factor", plateau_factor, 0.001, 0.999)
         self._parts = encoder, space, objective
         self.lr, self.weight_decay = lr, weight_decay
         self.plateau_patience, self.plateau_factor = plateau_patience, plateau_factor
-        self.compiled = compiled
+        self.stop_patience, self.compiled = stop_patience, compiled
 
     def build(self, shapes: Shapes) -> None:
         super().build(shapes)
@@ -76,25 +80,34 @@ class Retrieval(Task):
         self.encoder = encoder(shapes, self.space)
         self.objective = objective(shapes, self.space, self.encoder.width)
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch) -> Pairs:
         tokens = self.encoder(batch.responses.to(self.dtype), batch.subject)
-        targets = batch.targets.to(self.dtype)
-        return self.objective.embed(tokens, batch._replace(targets=targets))
+        batch = batch._replace(targets=batch.targets.to(self.dtype))
+        return Pairs(*self.objective.embed(tokens, batch), batch.image, batch.weights)
 
-    def scores(self, brain: Tensor, image: Tensor) -> Tensor:
-        return self.objective.scores(brain, image)
+    def scores(self, pairs: Pairs) -> tuple[Tensor, Tensor | None]:
+        return self.objective.scores(pairs), self.objective.local_scores(pairs)
+
+    def alphas(self) -> Sequence[float]:
+        return self.objective.alphas
 
     def loss_terms(self, batch: Batch, across_ranks: bool = False) -> dict[str, Tensor]:
         """The objective's terms, with every rank's rows as negatives if asked."""
-        rows = [*self(batch), batch.image]
-        if across_ranks:
-            rows = [gather_rows(part) for part in rows]
-        return self.objective.loss(*rows)
+        pairs = self(batch)
+        return self.objective.loss(
+            Pairs(*map(gather_rows, pairs)) if across_ranks else pairs
+        )
+
+    def configure_callbacks(self) -> Sequence[Callback]:
+        if self.stop_patience is None:
+            return []
+        options: dict[str, Any] = {"strict": False, "check_on_train_epoch_end": False}
+        return [EarlyStopping(MONITOR, patience=self.stop_patience, mode="max", **options)]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         self.optimizer = DualOptimizer(self, self.lr, self.weight_decay)
         self.plateau = ReduceLROnPlateau(
-            self.optimizer, "max", self.plateau_factor, self.plateau_patience
+            self.optimizer, "max", self.plateau_factor, self.plateau_patience or 0
         )
         # Lightning stores the scheduler in checkpoints, but does not step it.
         schedule: Any = {"scheduler": self.plateau, "monitor": MONITOR, "strict": False}
@@ -147,18 +160,13 @@ class Retrieval(Task):
         return self._ledger.add(self._terms(batch, self.trainer.world_size > 1))
 
     def on_validation_start(self) -> None:
-        if self._validating_in_fit:
+        if self.deciding:
             self._ledger.check(self.current_epoch)
 
     def on_validation_epoch_end(self) -> None:
         super().on_validation_epoch_end()
-        if self._validating_in_fit:
+        if self.deciding and self.plateau_patience is not None:
             self.plateau.step(self.evaluation.mean["two_way"])
-
-    @property
-    def _validating_in_fit(self) -> bool:
-        trainer = self.trainer
-        return trainer.state.fn == TrainerFn.FITTING and not trainer.sanity_checking
 
     def on_train_epoch_end(self) -> None:
         means = self._ledger.close(self.current_epoch)
@@ -167,9 +175,9 @@ class Retrieval(Task):
     def _scalars(self) -> list[Bounded]:
         return [module for module in self.modules() if isinstance(module, Bounded)]
 
-    def describe(self, brain: Tensor, image: Tensor) -> dict[str, Tensor]:
+    def describe(self, pairs: Pairs) -> dict[str, Tensor]:
         values = {scalar.name: scalar() for scalar in self._scalars()}
-        for side, points in (("brain", brain), ("image", image)):
+        for side, points in (("brain", pairs.brain), ("image", pairs.image)):
             values |= {f"{side}/{k}": v for k, v in self.space.describe(points).items()}
         return values
 

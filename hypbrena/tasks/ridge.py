@@ -12,6 +12,7 @@ from data_modules.batches import Batch, Rows, Shapes
 from data_modules.errors import InputError, check_range
 from hypbrena.geometry.spaces import cosines
 from hypbrena.metrics import NWayRetrieval
+from hypbrena.objectives import Pairs
 from hypbrena.tasks.base import Task
 
 MOST_WEIGHTS = 2**30
@@ -49,6 +50,7 @@ class Ridge(Task):
 
     def build(self, shapes: Shapes) -> None:
         super().build(shapes)
+        shapes.require_trained_subjects("Ridge")
         subjects, inputs = len(shapes.subjects), math.prod(shapes.response)
         outputs = shapes.tokens * shapes.features
         if subjects * inputs * outputs > MOST_WEIGHTS:
@@ -64,35 +66,36 @@ class Ridge(Task):
     def configure_optimizers(self) -> None:
         return None
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch) -> Pairs:
         responses = batch.responses.flatten(1).to(self.weight.dtype)
         brain = self.bias[batch.subject]
         for subject in batch.subject.unique():
             own = batch.subject == subject
             brain[own] += responses[own] @ self.weight[subject]
-        return brain, _unit(batch.targets) - self.centre[batch.subject]
+        image = _unit(batch.targets) - self.centre[batch.subject]
+        return Pairs(brain, image, batch.image, batch.weights)
 
-    def scores(self, brain: Tensor, image: Tensor) -> Tensor:
-        return cosines(brain, image)
+    def scores(self, pairs: Pairs) -> tuple[Tensor, None]:
+        return cosines(pairs.brain, pairs.image), None
 
     def training_step(self, batch: Batch) -> None:
         """Solve on all training images at the first step; the batch is not used."""
         if self.current_epoch or self.trainer.fit_loop.batch_idx:
             return
         chosen = self.choices.setdefault("penalties", [])
-        validation = [] if chosen else self.data.rows("val")
-        for subject, rows in enumerate(self.data.rows("train")):
-            x, y = self._pairs(rows)
+        validation = {} if chosen else self.data.rows("val")
+        for subject, rows in self.data.rows("train").items():
+            x, y = self._examples(rows)
             mean, centre = x.mean(0), y.mean(0)
             solve = _solver(x - mean, y - centre)
             if validation:
-                x, y = self._pairs(validation[subject])
+                x, y = self._examples(validation[subject])
                 chosen.append(_choose(self.penalties, solve, x - mean, y - centre))
             weight = solve(chosen[subject])
             self.weight[subject], self.bias[subject] = weight, -mean @ weight
             self.centre[subject] = centre
 
-    def _pairs(self, rows: Rows) -> tuple[Tensor, Tensor]:
+    def _examples(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """Each image's mean response and its target, in float64."""
         images, shown, counts = rows.image.unique(return_inverse=True, return_counts=True)
         responses = rows.responses.flatten(1)

@@ -17,7 +17,7 @@ from data_modules import Batch
 from data_modules.simulators.nsd import SimulatedNSD
 from hypbrena.encoders import HypBrain
 from hypbrena.graph import WARM_UP_STEPS, GraphStrategy
-from tests.helpers import HEADS, random_batch, read_results, tiny_task
+from tests.helpers import BRENA, HEADS, random_batch, read_results, tiny_task
 
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)]
 
@@ -105,6 +105,7 @@ class _Loader:
 def compare(task, device, batches, **options):
     """Train with and without replay, and count the steps for which Python ran."""
     twin, calls = copy.deepcopy(task), []
+    start = [p.detach().clone() for p in task.parameters()]
     task.encoder.register_forward_hook(lambda *_: calls.append(None))
     replayed = train(task, device, True, batches, **options)
     stock = train(twin, device, False, batches, **options)
@@ -117,7 +118,9 @@ def compare(task, device, batches, **options):
         rtol=10 * tolerance["atol"],
         atol=0,
     )
-    assert task.objective.offsets[:, 1:].abs().max() > 1e-3
+    assert all(
+        not torch.equal(p.cpu(), q) for p, q in zip(task.parameters(), start, strict=True)
+    )
     return len(calls)
 
 
@@ -128,8 +131,12 @@ BATCHES = [random_batch(seed=seed) for seed in range(6)]
 @pytest.mark.parametrize(
     "options", [{}, {"precision": "bf16-mixed"}, {"gradient_clip_val": 0.1}], ids=str
 )
-def test_replay_equals_the_stock_loop(device, options):
-    assert compare(tiny_task(lr=2e-3), device, BATCHES, **options) == WARM_UP_STEPS + 1
+@pytest.mark.parametrize("parts", [{}, BRENA], ids=["hypbrain", "brena"])
+def test_replay_equals_the_stock_loop(device, options, parts):
+    assert (
+        compare(tiny_task(lr=2e-3, **parts), device, BATCHES, **options)
+        == WARM_UP_STEPS + 1
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)

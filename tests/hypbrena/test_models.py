@@ -2,6 +2,7 @@
 
 import copy
 import io
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -10,10 +11,10 @@ import torch
 from data_modules import Batch, InputError, Shapes
 from hypbrena.encoders import HypBrain
 from hypbrena.geometry import Flat, Lorentz
-from hypbrena.objectives import Centroids
+from hypbrena.objectives import Centroids, GlobalLocal
 from hypbrena.objectives.losses import info_nce
 from hypbrena.tasks import Retrieval
-from tests.helpers import HEADS, SHAPES, assert_identical, random_batch, tiny_task
+from tests.helpers import BRENA, HEADS, SHAPES, assert_identical, random_batch, tiny_task
 from tests.reference import hypbrain as printed
 from tests.reference.lorentz import lift
 
@@ -23,6 +24,9 @@ MODELS = {
     "fixed curvature": {"space": partial(Lorentz, 2, learn_curvature=False)},
     "mlp only": {"encoder": partial(HypBrain, width=12, hidden=16, attention=False)},
     "contrast only": {"objective": partial(Centroids, entailment=0, offsets=False)},
+    "brena": BRENA,
+    "brena, global only": BRENA | {"objective": partial(GlobalLocal, local=0)},
+    "brena, curved": BRENA | {"space": Lorentz},
 }
 every_model = pytest.mark.parametrize("parts", MODELS.values(), ids=MODELS)
 
@@ -46,7 +50,7 @@ def test_outputs_and_gradients_are_the_printed_ones(c):
     expected = printed.embed(
         parameters, batch.responses, batch.subject, batch.targets, HEADS
     )
-    for ours, theirs in zip(task(batch), expected, strict=True):
+    for ours, theirs in zip(task(batch)[:2], expected, strict=True):
         torch.testing.assert_close(lift(ours, task.space.curvature()), theirs)
 
     terms, expected = (
@@ -75,7 +79,7 @@ def test_a_blank_scan_and_image_give_the_printed_embeddings(c):
     expected = printed.embed(
         parameters, blank.responses, blank.subject, blank.targets, HEADS
     )
-    torch.testing.assert_close(task(blank), [x[:, 1:] for x in expected])
+    torch.testing.assert_close(task(blank)[:2], [x[:, 1:] for x in expected])
 
 
 def test_the_papers_configuration_has_its_parameter_count():
@@ -93,10 +97,10 @@ def test_real_widths_stay_right_in_float32_and_close_in_bfloat16(c):
     shapes = Shapes(("sub-01",), (18_000,), tokens=4, features=4096)
     task = tiny_task(partial(Lorentz, c), shapes, encoder=HypBrain)
     batch = random_batch(shapes=shapes)
-    expected = copy.deepcopy(task).double()(batch)
+    expected = copy.deepcopy(task).double()(batch)[:2]
     for tolerance, enabled in ((1e-4, False), (0.02, True)):
         with torch.autocast("cpu", torch.bfloat16, enabled=enabled):
-            embeddings, terms = task(batch), task.loss_terms(batch)
+            embeddings, terms = task(batch)[:2], task.loss_terms(batch)
         for ours, theirs in zip(embeddings, expected, strict=True):
             assert (ours - theirs).norm() < tolerance * theirs.norm()
         assert {x.dtype for x in (*embeddings, *terms.values())} == {torch.float32}
@@ -115,20 +119,27 @@ def test_every_parameter_gets_a_gradient_from_any_batch(parts, response):
 @every_model
 def test_an_embedding_depends_on_its_own_row_and_side_alone(parts):
     task, batch, other = tiny_task(**parts).eval(), random_batch(), random_batch(seed=1)
-    brain, image = task(batch)
+    brain, image, *_ = task(batch)
     torch.testing.assert_close(
-        task(Batch(*(x[2:3] for x in batch))), (brain[2:3], image[2:3])
+        task(Batch(*(x[2:3] for x in batch)))[:2], (brain[2:3], image[2:3])
     )
     assert_identical(task(batch._replace(targets=other.targets))[0], brain)
     assert_identical(task(other._replace(targets=batch.targets))[1], image)
-    assert not torch.allclose(task(batch._replace(subject=1 - batch.subject))[0], brain)
+
+
+def test_each_subject_has_a_tokenizer_and_none_can_be_held_out():
+    task, batch = tiny_task(), random_batch()
+    swapped = batch._replace(subject=1 - batch.subject)
+    assert not torch.allclose(task(swapped).brain, task(batch).brain)
+    with pytest.raises(InputError, match="sub-02 would never be trained"):
+        tiny_task(shapes=replace(SHAPES, held_out=("sub-02",)))
 
 
 @every_model
 def test_casting_copying_and_reloading_keep_the_model(parts):
     task, batch = tiny_task(**parts), random_batch()
     with torch.no_grad():
-        task.encoder.tokenizer.gain += 1
+        list(task.encoder.parameters())[-1].add_(1)
     expected = task(batch)
     torch.save(task.state_dict(), file := io.BytesIO())
     reloaded = tiny_task(**parts)

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.reference import lorentz as L
+from tests.reference.contrast import info_nce
 
 
 def embed(p, responses, subject, targets, heads):
@@ -55,16 +56,12 @@ def embed(p, responses, subject, targets, heads):
 
 
 def loss_terms(p, batch, heads):
-    responses, subject, ids, targets = batch
+    responses, subject, ids, targets, _ = batch
     c, tau = p["space.curvature.log"].exp(), p["objective.temperature.log"].exp()
     brain, image = embed(p, responses, subject, targets.to(responses.dtype), heads)
     logits = -L.distance(brain[:, None], image[None], c) / tau
-    pairs = torch.arange(len(ids), device=ids.device)
-    repeated = (ids[:, None] == ids[None]) & (pairs[:, None] != pairs[None])
-    logits = logits.masked_fill(repeated, -torch.inf)
     outside = L.exterior_angle(image, brain, c) - L.half_aperture(image, c)
     return {
-        "contrastive": (F.cross_entropy(logits, pairs) + F.cross_entropy(logits.T, pairs))
-        / 2,
+        "contrastive": info_nce(logits, ids),
         "entailment": 0.01 * outside.clamp(min=0).mean(),
     }

@@ -110,24 +110,16 @@ def test_a_run_cannot_import_code_without_trust(
     assert not (tmp_path / "ran").exists()
 
 
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
-
-
-def test_a_bad_checkpoint_is_refused_and_never_run(run, tmp_path, refusal):
+def test_a_bad_checkpoint_is_refused_and_never_run(run, trap, refusal):
     path = run / "checkpoints/best.ckpt"
     checkpoint = torch.load(path, weights_only=True)
     torch.save(checkpoint | {"format": 2}, path)
     assert "format 2" in refusal(main, ["test", str(run)])
     torch.save(checkpoint | {"state_dict": {}}, path)
     assert "do not fit" in refusal(main, ["test", str(run)])
-    torch.save(checkpoint | {"extra": Trap(tmp_path / "ran")}, path)
+    torch.save(checkpoint | {"extra": trap}, path)
     assert "best.ckpt cannot be read" in refusal(main, ["test", str(run)])
-    assert not (tmp_path / "ran").exists()
+    assert not trap.path.exists()
     path.write_bytes(path.read_bytes()[:999])
     assert "best.ckpt cannot be read" in refusal(main, ["test", str(run)])
 

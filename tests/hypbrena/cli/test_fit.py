@@ -16,7 +16,14 @@ from lightning import Callback
 from hypbrena.cli import main
 from hypbrena.cli.configs import presets
 from hypbrena.encoders import HypBrain
-from tests.helpers import TINY, assert_identical, read_results, read_weights
+from tests.helpers import (
+    TINY,
+    TINY_BRENA,
+    assert_identical,
+    read_results,
+    read_weights,
+    write_plain,
+)
 
 
 def history(run):
@@ -76,9 +83,10 @@ def test_the_log_follows_the_geometry_and_a_bound_is_reported(fit, plain, tmp_pa
 
 
 @pytest.mark.parametrize("preset", presets())
-def test_every_preset_runs(fit, plain, tmp_path, preset):
+def test_every_preset_runs(fit, tmp_path, preset):
     base = [f"--config={preset}", "--data.backbone=pixels", "--trainer.max_epochs=1"]
-    assert read_results(fit(plain, tmp_path / "run", base=base))["n_way"] == 10
+    root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 4)])
+    assert read_results(fit(root, tmp_path / "run", base=base))["n_way"] == 10
 
 
 def test_the_stored_configuration_repeats_the_run_in_a_new_folder(
@@ -141,6 +149,18 @@ class Crash(Callback):
         Crash.fuse -= 1
         if Crash.fuse == 0:
             raise MemoryError
+
+
+def test_a_resumed_run_stops_early_where_an_unbroken_one_does(fit, plain, tmp_path):
+    options = [f"--trainer.callbacks={__name__}.Crash", "--save_every=0"]
+    options += ["--trainer.max_epochs=50", "--model.stop_patience=3"]
+    whole = fit(plain, tmp_path / "whole", *options, base=TINY_BRENA)
+    assert len(history(whole)) == read_results(whole)["best_epoch"] + 4
+    Crash.fuse = len(history(whole))
+    with pytest.raises(MemoryError):
+        fit(plain, tmp_path / "broken", *options, base=TINY_BRENA)
+    broken = fit(plain, tmp_path / "broken", *options, base=TINY_BRENA)
+    assert (history(broken), read_results(broken)) == (history(whole), read_results(whole))
 
 
 def test_a_resumed_run_ends_like_an_unbroken_one(fit, plain, tmp_path, capsys):
@@ -223,8 +243,10 @@ def test_a_users_class_is_fingerprinted_and_needs_trust_to_load(
     assert "Test accuracy" in capsys.readouterr().out
 
 
-def test_simulate_does_not_import_torch(tmp_path):
-    script = "import sys, hypbrena.cli as c; c.main(); assert 'torch' not in sys.modules"
+def test_simulate_does_not_import_lightning(tmp_path):
+    script = (
+        "import sys, hypbrena.cli as c; c.main(); assert 'lightning' not in sys.modules"
+    )
     small = ["--sessions=1", "--trials=30", "--subjects=8"]
     subprocess.run(
         [sys.executable, "-c", script, "simulate", "nsd", tmp_path, *small], check=True

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.helpers import TINY, assert_identical, read_results, read_weights
+from tests.helpers import TINY, TINY_BRENA, assert_identical, read_results, read_weights
 
 MODELS = {
     "hypbrain": TINY,
+    "brena": TINY_BRENA,
     "ridge": ["--config=ridge", "--data.backbone=pixels", TINY[-1]],
 }
 every_model = pytest.mark.parametrize("base", MODELS.values(), ids=MODELS)

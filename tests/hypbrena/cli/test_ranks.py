@@ -9,9 +9,14 @@ import pytest
 import torch
 from lightning import Callback
 
-from tests.helpers import TINY, read_results, read_weights
+from tests.helpers import TINY, TINY_BRENA, read_results, read_weights
 
 ROOT = Path(__file__).parents[3]
+MODELS = {
+    "hypbrain": [*TINY, "--refit=true"],
+    "flat": [*TINY, "--model.space=Flat"],
+    "brena": TINY_BRENA,
+}
 
 
 class EqualRanks(Callback):
@@ -21,18 +26,18 @@ class EqualRanks(Callback):
             assert torch.equal(first, second)
 
 
-@pytest.mark.parametrize("options", [["--refit=true"], ["--model.space=Flat"]], ids=str)
+@pytest.mark.parametrize("base", MODELS.values(), ids=MODELS)
 def test_two_ranks_stay_equal_and_give_the_weights_and_scores_of_one(
-    fit, nsd, tmp_path, options
+    fit, nsd, tmp_path, base
 ):
-    options = [*options, "--trainer.precision=64-true", "--trainer.max_epochs=2"]
-    one = fit(nsd, tmp_path / "one", *options)
+    options = ["--trainer.precision=64-true", "--trainer.max_epochs=2"]
+    one = fit(nsd, tmp_path / "one", *options, base=base)
     command = [
         sys.executable,
         "-m",
         "hypbrena",
         "fit",
-        *TINY,
+        *base,
         f"--data.root={nsd}",
         *options,
     ]

@@ -24,7 +24,7 @@ def data(nsd):
 
 def test_both_optimizers_rates_decay_together_when_validation_stalls(data):
     task = tiny_task(shapes=data.shapes, lr=1e-3, plateau_patience=1)
-    task.scores = lambda brain, image: torch.zeros(len(brain), len(image))
+    task.scores = lambda pairs: (torch.zeros(len(pairs.ids), len(pairs.ids)), None)
     trainer(max_epochs=6, limit_train_batches=1).fit(task, data)
     assert task.choices["learning_rates"] == pytest.approx(
         [1e-3] * 3 + [5e-4] * 2 + [2.5e-4]

@@ -1,0 +1,87 @@
+"""BRENA's objective: contrast of whole token sets, and cosines of the heaviest tokens."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from data_modules.batches import Batch, Shapes
+from data_modules.errors import InputError, check_range
+from hypbrena.geometry import Bounded, Space
+from hypbrena.objectives.base import Objective, Pairs
+from hypbrena.objectives.losses import info_nce
+
+
+class GlobalLocal(Objective):
+    """Align the brain's tokens with the image's, as a whole and one by one (Eq. 2 to 5).
+
+    Args:
+        shapes: The data's sizes.
+        space: The space of the tokens.
+        width: The width of the encoder's tokens, which must be the image's.
+        temperature: The first value of the learned temperature, from 0.01 to 100.
+        local: The weight of the local loss. At 0 there is no local score either.
+        top_k: How many of an image's tokens, the heaviest, the local loss and score use.
+        alphas: The local score's weights among which validation chooses, besides 0.
+    """
+
+    def __init__(
+        self,
+        shapes: Shapes,
+        space: Space,
+        width: int,
+        temperature: float = 0.07,
+        local: float = 1.0,
+        top_k: int = 7,
+        alphas: tuple[float, ...] = (0.03, 0.1, 0.3, 1.0, 3.0),
+    ) -> None:
+        super().__init__()
+        check_range("local", local, 0)
+        check_range("top_k", top_k, 1)
+        for alpha in alphas or ():
+            check_range("An alpha", alpha, 0)
+        if width != shapes.features:
+            raise InputError(
+                f"The encoder's tokens have the width {width}, but the image's have "
+                f"{shapes.features}, and GlobalLocal compares them directly. Set the "
+                "encoder's width to that."
+            )
+        self.space, self.local, self.top_k = space, local, min(top_k, shapes.tokens)
+        self.alphas = sorted({0.0, *(alphas or ())})
+        self.temperature = Bounded("temperature", temperature, 0.01, 100)
+        self.projector = nn.Linear(width, width) if local else None
+
+    def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        return tokens, self.space.enter(batch.targets)
+
+    def scores(self, pairs: Pairs) -> Tensor:
+        return self.space.similarity(pairs.brain.flatten(1), pairs.image.flatten(1))
+
+    def _heaviest(self, weights: Tensor) -> Tensor:
+        """Each image's top-k tokens, (batch, k). Of equal ones, the first."""
+        return weights.argsort(dim=1, descending=True, stable=True)[:, : self.top_k]
+
+    def _project(self, tokens: Tensor) -> Tensor:
+        """The local projector (Eq. 3), to length 1 and in the tokens' precision."""
+        assert self.projector is not None
+        weight, bias = (p.to(tokens.dtype) for p in self.projector.parameters())
+        return F.normalize(F.linear(tokens, weight, bias).to(tokens.dtype), dim=-1)
+
+    def loss(self, pairs: Pairs) -> dict[str, Tensor]:
+        terms = {
+            "contrastive": info_nce(self.scores(pairs) / self.temperature(), pairs.ids)
+        }
+        if self.local:
+            top = self._heaviest(pairs.weights)
+            spread = top[..., None].expand(-1, -1, pairs.image.shape[-1])
+            brain, image = pairs.brain.gather(1, spread), pairs.image.gather(1, spread)
+            cosines = (self._project(brain) * F.normalize(image, dim=-1)).sum(-1)
+            terms["local"] = -self.local * (pairs.weights.gather(1, top) * cosines).mean()
+        return terms
+
+    def local_scores(self, pairs: Pairs) -> Tensor | None:
+        """The weighted mean cosine over each candidate image's own top-k tokens."""
+        if not self.local:
+            return None
+        top, weights = self._heaviest(pairs.weights), pairs.weights.to(pairs.image.dtype)
+        shares = (0 * weights).scatter(1, top, F.normalize(weights.gather(1, top), p=1))
+        images = shares[..., None] * F.normalize(pairs.image, dim=-1)
+        return self._project(pairs.brain).flatten(1) @ images.flatten(1).T
