@@ -46,8 +46,8 @@ lint: $(READY)  ## check style and types
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(READY)  ## time a training step beside the model as printed
-	$(BIN)/python -m benchmarks.step $(ARGS)
+bench: $(READY)  ## time training steps and preparation beside their baselines [ARGS="--only NAME"]
+	$(BIN)/python -m benchmarks $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
