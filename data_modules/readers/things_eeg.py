@@ -162,7 +162,7 @@ class ThingsEEG(Layout):
 
     def _pair(self, block: Block) -> list[str]:
         rows = self.images.rows[block.side]
-        image: dict[int | str, str] = dict(enumerate(rows, 1))  # type: ignore[arg-type]
+        image: dict[int | str, str] = dict(enumerate(rows, 1))
         image |= {name.split("/", 1)[1]: name for name in rows}
         if unknown := sorted(set(block.shown) - set(image)):
             raise InputError(

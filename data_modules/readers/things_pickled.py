@@ -73,7 +73,7 @@ class _Pickled(ThingsEEG):
             origin = self._origin(content, times)
         channels = front_to_back(names)
         axes = Axes([names[i] for i in channels], times, *origin)
-        chunks = (image[np.ix_(repeats, channels)] for image in epochs)
+        chunks = (image[repeats[:, None], channels] for image in epochs)
         write_block(folder, side, chunks, [i for i in images for _ in repeats], axes, {})
 
 

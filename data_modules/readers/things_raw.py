@@ -131,7 +131,8 @@ class RawThingsEEG(ThingsEEG):
         return [path for pair in self._sessions(subject) for path in pair]
 
     def read(self, subject: str) -> list[Block]:
-        blocks, sessions = [], self._sessions(subject)
+        blocks: list[Block] = []
+        sessions = self._sessions(subject)
         for pair in track(sessions, len(sessions), f"Preprocessing {subject}"):
             key = {"raw": [file_digest(path) for path in pair]}
             entry = cached("epochs", key, partial(_prepare_session, pair))

@@ -121,7 +121,9 @@ class SimulatedThingsEEG:
 
         fields, effects = self._sources(subject)
         for start in range(0, len(codes), 100):
-            pictures = [np.ravel(self.image(side, code)) for code in codes[start:][:100]]
+            pictures = [
+                np.asarray(self.image(side, code)).ravel() for code in codes[start:][:100]
+            ]
             drive = 0.5 + self.signal * np.tanh((np.stack(pictures) / 127.5 - 1) @ fields.T)
             for onset, evoked in zip(
                 onsets[start:], np.tensordot(drive, effects, 1), strict=False

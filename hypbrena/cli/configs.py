@@ -36,7 +36,9 @@ def arrange(argv: Sequence[str]) -> Arguments:
     root = next((root for root in reversed(roots) if root is not None), None)
     ordered = [f"--config={path}" for path in configs] + flags
     if not root:
-        if {"-h", "--help"} & set(flags) or any(".help" in flag for flag in flags):
+        if {"-h", "--help", "--print_config"} & set(flags) or any(
+            ".help" in flag for flag in flags
+        ):
             return Arguments(ordered, None)
         raise InputError(
             "No data was named. Give --data.root the folder of a data set; `hypbrena "

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jsonargparse
+import torch
 
 from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError, check_range, listed, reading
@@ -36,7 +37,7 @@ def _strings(tree: object) -> list[str]:
 
 
 def _stored_options(run: Run, trust: bool) -> dict[str, Any]:
-    """The stored options that evaluation needs. The trainer's classes are left out."""
+    """The stored options that evaluation needs. The trainer's are left out."""
     check_yaml(run.config)
     with reading(run.config, "a run's configuration", "Restore it from a copy."):
         config = jsonargparse.get_loader("yaml")(run.config.read_text(encoding="utf-8-sig"))
@@ -44,7 +45,6 @@ def _stored_options(run: Run, trust: bool) -> dict[str, Any]:
         options = {
             "model": dict(config["model"]),
             "data": dict(config["data"]),
-            "trainer": {"precision": config["trainer"]["precision"]},
         }
     # The parser can take any text in a model's options for something to import.
     foreign = [text for text in _strings(options["model"]) if text not in _OWN_CLASSES]
@@ -61,6 +61,11 @@ def evaluate(args: argparse.Namespace) -> None:
     run = Run(args.run)
     outcome = run.read(run.results)
     options = _stored_options(run, args.trust)
+    if outcome["device"] == "cpu" or torch.cuda.is_available():
+        options["trainer"] = {
+            "accelerator": outcome["device"],
+            "precision": outcome["precision"],
+        }
     changed = {key: value for key in OVERRIDES if (value := getattr(args, key))}
     root = Path(changed.get("data.root") or str(options["data"].get("root"))).expanduser()
     flags = [f"--{key}={value}" for key, value in changed.items()]

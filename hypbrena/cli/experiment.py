@@ -11,14 +11,13 @@ from typing import Any
 import yaml
 from jsonargparse import ArgumentError
 from lightning import Callback, Trainer, seed_everything
-from lightning.fabric.plugins.environments import LightningEnvironment
-from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from data_modules import BrainDataModule
 from data_modules.cache import file_digest
 from data_modules.errors import InputError, check_range
 from hypbrena.cli.configs import presets
+from hypbrena.cli.errors import check_trainer, parser_error, trainer_errors
 from hypbrena.cli.hardware import choose_hardware
 from hypbrena.runs.folder import FORMAT, check_format
 from hypbrena.tasks import Evaluation, Task
@@ -118,10 +117,9 @@ class Experiment(LightningCLI):
         try:
             self.config = parser.parse_args(args)
         except ArgumentError as error:
-            raise InputError(f"{error}\n`hypbrena fit --help` lists the options.") from None
+            raise parser_error(error) from None
         check_format(Path("The configuration"), self.config.format)
-        if self.config.trainer.max_epochs not in (None, -1):
-            check_range("--trainer.max_epochs", self.config.trainer.max_epochs, 1)
+        check_trainer(self.config.trainer.as_dict())
         check_range("--save_every", self.config.save_every, 0)
         check_range("--seed_everything", self.config.seed_everything, 0, 2**32 - 1)
 
@@ -149,24 +147,25 @@ class Experiment(LightningCLI):
         settings = {**self.config_init.trainer, **task.trainer_settings, **overrides}
         own = settings["callbacks"] or []
         settings["callbacks"] = [*(own if isinstance(own, list) else [own]), *added]
-        try:
-            graph = self.config.graph and task.automatic_optimization
-            hardware, manner = choose_hardware(settings, graph)
-            return self.instantiate_trainer(**settings | hardware), manner
-        except (MisconfigurationException, ValueError) as error:
-            raise InputError(f"The trainer's options do not fit: {error}") from None
+        with trainer_errors():
+            hardware, manner = choose_hardware(
+                settings, self.config.graph, not task.distributable
+            )
+            trainer = self.instantiate_trainer(**settings | hardware)
+        if trainer.world_size != trainer.num_devices * trainer.num_nodes:
+            raise InputError(
+                f"The job has {trainer.world_size} processes, but the options ask for "
+                f"{trainer.num_devices} devices on {trainer.num_nodes} nodes. Set "
+                "--trainer.devices and --trainer.num_nodes to match the job."
+            )
+        return trainer, manner
 
     def evaluator(self) -> Trainer:
         """A trainer for evaluation alone: one device, all batches and no callbacks."""
         own = {**self.config_init.trainer, **self.config_init.model.trainer_settings}
-        hardware, _ = choose_hardware(own, graph=False)
+        hardware, _ = choose_hardware(own, graph=False, alone=True)
         return Trainer(
-            **hardware,
-            devices=own["devices"][:1] if isinstance(own["devices"], list) else 1,
-            plugins=[LightningEnvironment()],
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
+            **hardware, logger=False, enable_checkpointing=False, enable_progress_bar=False
         )
 
     def evaluate(
@@ -184,7 +183,8 @@ class Experiment(LightningCLI):
                 f"({' '.join(str(error).split())[:200]}). Restore the run's own files."
             ) from None
         run = trainer.validate if side == "val" else trainer.test
-        run(task, datamodule=data, verbose=False)
+        with trainer_errors():
+            run(task, datamodule=data, verbose=False)
         return task.evaluation, task
 
     def resolved(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from data_modules.cache import cache_root
 from data_modules.datasets import datamodule_for
 from hypbrena.cli import terminal
 from hypbrena.cli.configs import Arguments
+from hypbrena.cli.errors import stoppable, trainer_errors
 from hypbrena.cli.experiment import Experiment
 from hypbrena.runs import results
 from hypbrena.runs.checkpoints import Keeper
@@ -60,7 +61,8 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
 
     heading = "# The data is simulated.\n" if data.simulated else ""
     config = heading + yaml.safe_dump(experiment.resolved(), sort_keys=False)
-    with run.started(config, settings, fingerprint) if leads else nullcontext():
+    held = run.started(config, settings, fingerprint) if leads else nullcontext()
+    with stoppable(run.path), held:
         if leads:
             run.write(
                 run.splits,
@@ -118,7 +120,8 @@ def _train(
         verb = "Resuming" if keeper.last_path.exists() else "Training"
         place = f"{trainer.world_size} × {trainer.strategy.root_device.type}"
         log.info(f"{verb} on {place} in {trainer.precision}, {manner}.")
-    keeper.fit(trainer, task, data)
+    with trainer_errors():
+        keeper.fit(trainer, task, data)
     return keeper.best
 
 
@@ -144,7 +147,7 @@ def _conclude(
         "protocol": {
             "training": "leave-subject-out" if task.shapes.held_out else together,
             "gallery": "the images shown",
-            "selection": MONITOR,
+            "selection": "last" if best["score"] is None else MONITOR,
             "refit": config.refit,
             "normalisation": found["normalisation"],
             "draws": task.draws,
@@ -186,4 +189,4 @@ def _show(run: Run, outcome: Mapping[str, Any]) -> None:
         show_scores("Validation", outcome["validation"], outcome["simulated"])
     for name in outcome["bounds_reached"]:
         log.warning(f"The learned {name} sits on its bound; metrics.csv shows its course.")
-    log.info(f"Validation chose epoch {outcome['best_epoch']}. The report is {run.report}")
+    log.info(f"{results.selection(outcome)} The report is {run.report}")

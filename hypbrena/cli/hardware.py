@@ -1,10 +1,15 @@
 """The fast path's defaults: which device, which precision and which strategy."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from lightning.fabric.connector import _convert_precision_to_unified_args
+from lightning.fabric.plugins.environments import (
+    LightningEnvironment,
+    TorchElasticEnvironment,
+)
 from lightning.pytorch.accelerators import CUDAAccelerator
 
 from data_modules.errors import InputError
@@ -13,34 +18,36 @@ from hypbrena.graph import GraphStrategy
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
 
 
-def choose_hardware(settings: Mapping[str, Any], graph: bool) -> tuple[dict[str, Any], str]:
+def choose_hardware(
+    settings: Mapping[str, Any], graph: bool, alone: bool = False
+) -> tuple[dict[str, Any], str]:
     """Fill in the `Trainer` arguments that are left on automatic.
 
+    Args:
+        settings: The configured arguments.
+        graph: Whether to replay the step as a CUDA graph where that is possible.
+        alone: Whether to run in this one process, on the first of the devices.
+
     Returns:
-        Those arguments, and how the step will run, in words.
+        The arguments to override, and how the step will run, in words.
     """
-    accelerator, precision = settings["accelerator"], settings["precision"]
-    if accelerator == "auto":
-        accelerator = "cuda" if torch.cuda.is_available() else "cpu"
-    if accelerator not in ("cpu", "cuda", "gpu") or (
-        accelerator != "cpu" and not torch.cuda.is_available()
-    ):
+    accelerator = _accelerator(settings["accelerator"])
+    on_gpu, devices = accelerator != "cpu", settings["devices"]
+    precision = _precision(settings["precision"], on_gpu)
+    wanted = -1 if devices == "auto" else devices
+    gpus = (CUDAAccelerator.parse_devices(wanted) or []) if on_gpu else []
+    chosen: dict[str, Any] = {"accelerator": accelerator, "precision": precision}
+    if alone:
+        chosen |= {"devices": gpus[:1] or 1, "num_nodes": 1, "strategy": "auto"}
+        return chosen | {"plugins": [LightningEnvironment()]}, "eagerly"
+    if any(start in str(settings["strategy"]) for start in ("spawn", "fork", "notebook")):
         raise InputError(
-            f"--trainer.accelerator {accelerator} cannot be used here. The geometry needs "
-            "float64, so it runs on cpu, or on cuda where there is such a GPU."
+            f"--trainer.strategy {settings['strategy']} would train copies of the run that "
+            "do not come back. Leave it out: several devices use ddp."
         )
-    on_gpu = accelerator != "cpu"
-    if precision is None:
-        fast = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-        precision = "bf16-mixed" if fast else "32-true"
-    precision = _convert_precision_to_unified_args(precision)
-    if precision not in PRECISIONS:
-        raise InputError(
-            f"--trainer.precision {precision} would round the geometry to less than "
-            f"float32. Choose from {', '.join(PRECISIONS)}."
-        )
-    chosen = {"accelerator": accelerator, "precision": precision}
-    gpus = (CUDAAccelerator.parse_devices(_all_if_auto(settings)) or []) if on_gpu else []
+    # In a Slurm job of one task, Lightning would wait for srun to start the other ranks.
+    if os.environ.get("SLURM_NTASKS") == "1" and not TorchElasticEnvironment.detect():
+        chosen["plugins"] = settings["plugins"] or [LightningEnvironment()]
     obstacles = {
         "needs a GPU": not on_gpu,
         "is switched off": not graph,
@@ -56,5 +63,24 @@ def choose_hardware(settings: Mapping[str, Any], graph: bool) -> tuple[dict[str,
     return chosen | {"strategy": strategy}, "with the step replayed as a CUDA graph"
 
 
-def _all_if_auto(settings: Mapping[str, Any]) -> Any:
-    return -1 if settings["devices"] == "auto" else settings["devices"]
+def _accelerator(wanted: Any) -> str:
+    usable = ("cuda", "gpu", "cpu") if torch.cuda.is_available() else ("cpu",)
+    if wanted not in ("auto", *usable):
+        raise InputError(
+            f"--trainer.accelerator {wanted} cannot be used here. The geometry needs "
+            "float64, so it runs on cpu, or on cuda where there is such a GPU."
+        )
+    return usable[0] if wanted == "auto" else wanted
+
+
+def _precision(wanted: Any, on_gpu: bool) -> str:
+    if wanted is None:
+        fast = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bf16-mixed" if fast else "32-true"
+    precision = str(_convert_precision_to_unified_args(wanted))
+    if precision not in PRECISIONS:
+        raise InputError(
+            f"--trainer.precision {precision} would round the geometry to less than "
+            f"float32. Choose from {', '.join(PRECISIONS)}."
+        )
+    return precision

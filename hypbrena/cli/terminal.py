@@ -22,6 +22,7 @@ _CHATTER = (
     r".*The `srun` command is available",
     r".*constructed with capturable=True",
     # These are between the libraries.
+    r".*does not support code generation for complex operators",
     r".*torch\.jit\.script.* is deprecated",
     r".*isinstance\(treespec, LeafSpec\)",
 )

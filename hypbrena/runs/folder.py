@@ -70,11 +70,11 @@ class Run:
                 )
             return
         stored = self.read(self.identity)["settings"]
+        # Only stored settings count: a later release may have added others.
         changes = [
-            f"{key} ({stored[key]} there, {value} here)"
-            for key, value in settings.items()
-            # A setting that a later release added cannot differ from the stored run.
-            if stored.get(key, value) != value
+            f"{key} ({value} there, {settings.get(key, 'something else')} here)"
+            for key, value in stored.items()
+            if key not in settings or settings[key] != value
         ]
         if changes:
             raise InputError(

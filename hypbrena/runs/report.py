@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from data_modules.files import write_text
 from hypbrena.runs.folder import Run
-from hypbrena.runs.results import HEADINGS, table
+from hypbrena.runs.results import HEADINGS, selection, table
 
 _PANELS = {
     "Training loss": ("loss/",),
@@ -33,6 +33,7 @@ def write_report(run: Run, results: Mapping[str, Any]) -> None:
     page = template.render(
         name=run.path.resolve().name,
         results=results,
+        selection=selection(results),
         headings=HEADINGS.values(),
         tables=[(side, s["n_way"], table(s)) for side, s in splits.items()],
         curves=_curves(run, results["best_epoch"]),

@@ -63,6 +63,13 @@ def table(scores: Mapping[str, Any]) -> list[list[str]]:
     ]
 
 
+def selection(outcome: Mapping[str, Any]) -> str:
+    """A sentence on how the weights were chosen."""
+    if outcome["protocol"]["selection"] == "last":
+        return "No validation ran during training, so these are its last weights."
+    return f"Validation chose epoch {outcome['best_epoch']}."
+
+
 def versions() -> dict[str, str]:
     """The releases that a result depends on."""
     return {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}

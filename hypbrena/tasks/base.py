@@ -65,11 +65,13 @@ class Task(LightningModule, ABC):
         choices: What validation has decided, besides the epoch. A task that is given
             these before training follows them, and needs no validation.
         trainer_settings: `Trainer` arguments that the task dictates.
+        distributable: Whether it can train on several devices.
     """
 
     shapes: Shapes
     evaluation: Evaluation
     trainer_settings: ClassVar[dict[str, Any]] = {}
+    distributable: ClassVar[bool] = True
 
     def __init__(self, draws: int = 0) -> None:
         super().__init__()
@@ -84,8 +86,11 @@ class Task(LightningModule, ABC):
         self.shapes = shapes
 
     @abstractmethod
-    def forward(self, batch: Batch) -> Pairs:
+    def embed(self, batch: Batch) -> Pairs:
         """The brain's and the image's embedding of each row."""
+
+    def forward(self, batch: Batch) -> Pairs:
+        return self.embed(batch)
 
     @abstractmethod
     def scores(self, pairs: Pairs) -> tuple[Tensor, Tensor | None]:

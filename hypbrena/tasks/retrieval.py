@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from data_modules.batches import Batch, Shapes
-from data_modules.errors import check_range
+from data_modules.errors import InputError, check_range
 from hypbrena.encoders import Encoder, HypBrain
 from hypbrena.geometry import Bounded, Lorentz, Space
 from hypbrena.objectives import Centroids, Objective, Pairs
@@ -69,6 +69,10 @@ class Retrieval(Task):
         check_range("--model.stop_patience", stop_patience or 0, 0)
         check_range("--model.plateau_factor", plateau_factor, 0.001, 0.999)
         self._parts = encoder, space, objective
+        if not all(map(callable, self._parts)):
+            raise InputError(
+                "The encoder, the space and the objective must each name a class."
+            )
         self.lr, self.weight_decay = lr, weight_decay
         self.plateau_patience, self.plateau_factor = plateau_patience, plateau_factor
         self.stop_patience, self.compiled = stop_patience, compiled
@@ -80,7 +84,7 @@ class Retrieval(Task):
         self.encoder = encoder(shapes, self.space)
         self.objective = objective(shapes, self.space, self.encoder.width)
 
-    def forward(self, batch: Batch) -> Pairs:
+    def embed(self, batch: Batch) -> Pairs:
         tokens = self.encoder(batch.responses.to(self.dtype), batch.subject)
         batch = batch._replace(targets=batch.targets.to(self.dtype))
         return Pairs(*self.objective.embed(tokens, batch), batch.image, batch.weights)
@@ -93,7 +97,8 @@ class Retrieval(Task):
 
     def loss_terms(self, batch: Batch, across_ranks: bool = False) -> dict[str, Tensor]:
         """The objective's terms, with every rank's rows as negatives if asked."""
-        pairs = self(batch)
+        # Not `forward`: DDP swaps that, and the compiled step would be compiled again.
+        pairs = self.embed(batch)
         return self.objective.loss(
             Pairs(*map(gather_rows, pairs)) if across_ranks else pairs
         )
@@ -148,7 +153,9 @@ class Retrieval(Task):
             with self.trainer.precision_plugin.forward_context():
                 terms = compiled(batch, self.trainer.world_size > 1)
             trained = [p for p in self.parameters() if p.requires_grad]
-            torch.autograd.grad(list(terms.values()), trained, allow_unused=True)
+            torch.autograd.grad(
+                torch.stack([*terms.values()]).sum(), trained, allow_unused=True
+            )
         except RuntimeError as error:
             reason = str(error).strip().split("\n")[0]
             log.warning(f"The step cannot be compiled here, so it runs eagerly: {reason}")

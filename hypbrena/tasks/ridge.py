@@ -32,11 +32,11 @@ class Ridge(Task):
     """
 
     trainer_settings: ClassVar[dict[str, Any]] = {
-        "devices": 1,
         "max_epochs": 1,
         "limit_train_batches": 1,
         "precision": "32-true",
     }
+    distributable = False
     weight: Tensor
     bias: Tensor
     centre: Tensor
@@ -66,7 +66,7 @@ class Ridge(Task):
     def configure_optimizers(self) -> None:
         return None
 
-    def forward(self, batch: Batch) -> Pairs:
+    def embed(self, batch: Batch) -> Pairs:
         responses = batch.responses.flatten(1).to(self.weight.dtype)
         brain = self.bias[batch.subject]
         for subject in batch.subject.unique():

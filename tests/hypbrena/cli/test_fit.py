@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -132,6 +133,9 @@ def test_a_folder_is_never_taken_over(fit, plain, tmp_path, refusal):
     before = dates(run)
     assert "model.lr (0.003 there, 0.1 here)" in refusal(fit, plain, run, "--model.lr=0.1")
     assert "different configuration" in refusal(fit, plain, run, "--model.space=Flat")
+    assert "trainer.callbacks" in refusal(
+        fit, plain, run, f"--trainer.callbacks={__name__}.Crash"
+    )
     assert "is not a run" in refusal(fit, plain, plain)
     with FileLock(tmp_path / "busy/.lock"):
         assert "in use" in refusal(fit, plain, tmp_path / "busy")
@@ -223,6 +227,40 @@ def test_a_refit_trains_on_all_training_images_for_the_chosen_epochs(
 def test_common_trainer_options_still_end_in_a_whole_test(fit, nsd, tmp_path, option):
     results = read_results(fit(nsd, tmp_path, option))
     assert (results["n_way"], len(results["subjects"])) == (60, 2)
+
+
+def test_weights_that_no_validation_chose_are_not_said_to_be(fit, plain, tmp_path, capsys):
+    run = fit(plain, tmp_path / "run", "--trainer.check_val_every_n_epoch=5")
+    assert "No validation ran" in capsys.readouterr().out
+    assert read_results(run)["protocol"]["selection"] == "last"
+
+
+class Signal(Callback):
+    number = None
+
+    def on_train_epoch_start(self, trainer, task):
+        if trainer.current_epoch == 1 and Signal.number:
+            signal.raise_signal(Signal.number)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_with_its_status_and_the_way_to_resume(
+    fit, plain, tmp_path, capsys, number
+):
+    options = [f"--trainer.callbacks={__name__}.Signal", "--save_every=0"]
+    Signal.number, handlers = (
+        number,
+        {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)},
+    )
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(SystemExit) as stop:
+        fit(plain, tmp_path / "run", *options)
+    for each, handler in handlers.items():
+        signal.signal(each, handler)
+    assert stop.value.code == 128 + number
+    assert f"--out {tmp_path / 'run'}" in capsys.readouterr().out
+    Signal.number = None
+    assert len(history(fit(plain, tmp_path / "run", *options))) == 3
 
 
 class Mine(HypBrain):

@@ -12,6 +12,7 @@ DEFAULTS = {
     "precision": None,
     "devices": 1,
     "num_nodes": 1,
+    "plugins": None,
     "strategy": "auto",
     "accumulate_grad_batches": 1,
 }
@@ -49,3 +50,9 @@ def test_what_replay_cannot_do_takes_lightnings_own_path(two_gpus, change):
     chosen, manner = choose_hardware(DEFAULTS | change, graph=True)
     assert "strategy" not in chosen
     assert manner.startswith("eagerly")
+
+
+@pytest.mark.parametrize("devices", ["1,0", [1, 0], [1]], ids=str)
+def test_work_in_one_process_stays_on_the_first_gpu_named(two_gpus, devices):
+    chosen, _ = choose_hardware(DEFAULTS | {"devices": devices}, graph=True, alone=True)
+    assert (chosen["devices"], chosen["strategy"]) == ([1], "auto")

@@ -43,6 +43,8 @@ def test_two_ranks_stay_equal_and_give_the_weights_and_scores_of_one(
     ]
     command += ["--trainer.devices=2", f"--trainer.callbacks={__name__}.EqualRanks"]
     environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
+    if base is TINY_BRENA:  # as in a batch script with one task
+        environment |= {"SLURM_NTASKS": "1", "SLURM_NTASKS_PER_NODE": "1"}
     done = subprocess.run(
         command,
         cwd=tmp_path,

@@ -3,8 +3,9 @@ import torch
 from lightning import Trainer
 
 from data_modules import BrainDataModule, InputError
+from hypbrena.geometry import Flat
 from hypbrena.tasks.ledger import Ledger
-from tests.helpers import assert_identical, tiny_task
+from tests.helpers import BRENA, assert_identical, tiny_task
 
 
 def trainer(**options):
@@ -69,15 +70,18 @@ def test_where_compiling_fails_the_step_runs_eagerly_and_says_so_once(
     assert sum("cannot be compiled" in text for text in messages) == 1
 
 
-def test_the_compiled_step_gives_the_eager_losses(data, messages):
+@pytest.mark.parametrize(
+    "parts", [{}, {"space": Flat}, BRENA], ids=["hypbrain", "flat", "brena"]
+)
+def test_the_compiled_step_gives_the_eager_losses(data, messages, parts):
     torch.compiler.reset()
     trainers = [trainer(max_epochs=2, limit_train_batches=5) for _ in range(2)]
     for each, compiled in zip(trainers, (True, False), strict=True):
-        each.fit(tiny_task(shapes=data.shapes, compiled=compiled, lr=1e-3), data)
+        each.fit(tiny_task(shapes=data.shapes, compiled=compiled, lr=1e-3, **parts), data)
     if any("InvalidCxxCompiler" in text for text in messages):
         pytest.skip("needs a C++ compiler")
     assert messages == ["Compiling the step."]
-    for name in ("loss/contrastive", "loss/entailment", "curvature", "brain/radius"):
+    for name in ("loss/contrastive", "temperature", "brain/radius"):
         torch.testing.assert_close(
             *(t.callback_metrics[name] for t in trainers), rtol=1e-4, atol=0
         )

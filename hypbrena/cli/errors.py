@@ -1,0 +1,67 @@
+"""What the parser and the trainer raise, as messages for the user."""
+
+import re
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from jsonargparse import ArgumentError
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from data_modules.errors import InputError, check_range
+from hypbrena.cli import terminal
+
+_PARSER_INTERNALS = r"Subtypes:|Errors:|Given value|Does not validate|.*class 'NoneType'"
+
+
+def parser_error(error: ArgumentError) -> InputError:
+    """The parser's complaint, without its account of the types that it tried."""
+    lines = (line.strip(" -") for line in str(error).splitlines())
+    told = dict.fromkeys(x for x in lines if x and not re.match(_PARSER_INTERNALS, x))
+    return InputError(f"{' '.join(told)}\n`hypbrena fit --help` lists the options.")
+
+
+def check_trainer(options: Mapping[str, Any]) -> None:
+    """Refuse what Lightning accepts, but would give an untrained or ill-chosen model."""
+    for name in ("max_epochs", "max_steps", "accumulate_grad_batches"):
+        if options[name] not in (None, -1):
+            check_range(f"--trainer.{name}", options[name], 1)
+    if options["limit_train_batches"] == 0:
+        raise InputError("--trainer.limit_train_batches is 0, so nothing would be trained.")
+    if options["limit_val_batches"] is not None:
+        raise InputError(
+            "--trainer.limit_val_batches would choose the epoch on the first subject's "
+            "first images. Leave it out, and lower --data.val_fraction instead."
+        )
+
+
+@contextmanager
+def trainer_errors() -> Iterator[None]:
+    """Lightning's own refusals are about options. A model's fault keeps its traceback."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise InputError(
+            "The GPU ran out of memory. Lower --data.batch_size or --data.grid, or spread "
+            "the batch over more --trainer.devices."
+        ) from None
+    except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
+        raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+        if not raised_in.is_relative_to(Path(lightning.__file__).parent):
+            raise
+        raise InputError(f"The trainer's options do not fit: {error}") from None
+
+
+@contextmanager
+def stoppable(run: Path) -> Iterator[None]:
+    """End with the signal's usual status. For SIGTERM, Lightning would give 0."""
+    try:
+        yield
+    except (SystemExit, KeyboardInterrupt) as stop:
+        terminal.say(f"Stopped. To go on, repeat the command with --out {run}")
+        raise SystemExit(143 if isinstance(stop, SIGTERMException) else 130) from None
