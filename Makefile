@@ -16,7 +16,7 @@ NSD := simulated/nsd
 # Raw EEG is large, so only the subjects that are asked for are simulated.
 EEG := simulated/things-eeg-$(shell printf %s $(call quote,$(SUBJ)) | tr -cs 0-9 -)
 SMALL := -small
-PIXELS := --data.backbone pixels
+PIXELS := --data.backbone pixels --data.grid 2
 endif
 
 # $(call fit,PRESET,SIMULATED DATA)

@@ -2,11 +2,11 @@
 extends: brena
 model:
   encoder: {hidden: 128}
-  lr: 1.0e-4
-  stop_patience: 5
+  lr: 1.0e-3
+  stop_patience: 3
 data:
   backbone: dinov2-small
   voxels: null
   batch_size: 32
 trainer:
-  max_epochs: 20
+  max_epochs: 15

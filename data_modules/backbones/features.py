@@ -138,7 +138,6 @@ def cached_features(
         "layer": layer,
         "grid": grid,
         "images": content,
-        "weights": "attention",
     }
     entry = cached("features", key, build)
     return np.load(entry / "tokens.npy", mmap_mode="c"), np.load(entry / "weights.npy")

@@ -25,7 +25,7 @@ def recognise(root: Path) -> type[Layout]:
     if not root.is_dir():
         raise InputError(
             f"{root} is not a folder. Set --data.root to the folder of a data set; "
-            "`hypbrena simulate nsd DIR` writes a small one to try."
+            "`hypbrena simulate` writes a small one to try."
         )
     found = [layout for layout in LAYOUTS if layout.recognises(root)]
     if len(found) > 1:

@@ -59,6 +59,17 @@ def test_within_a_subject_it_learns_and_test_eeg_decides_nothing(fit, eeg, tmp_p
     assert read_results(other)["mean"]["two_way"] == pytest.approx(0.5, abs=0.15)
 
 
+@pytest.mark.parametrize("average", ["--data.average=true", "--data.average=false"])
+def test_shuffled_pairs_score_at_chance(fit, eeg, tmp_path, average):
+    root = shutil.copytree(eeg, tmp_path / "data")
+    for path in root.glob("preprocessed_eeg/sub-*/train.npy"):
+        epochs = np.load(path)
+        by_image = np.random.default_rng(0).permutation(epochs.reshape(100, -1))
+        np.save(path, by_image.reshape(epochs.shape))
+    run = fit(root, tmp_path / "run", average, "--trainer.max_epochs=2", base=BASE)
+    assert read_results(run)["mean"]["two_way"] == pytest.approx(0.5, abs=0.12)
+
+
 def test_no_signal_scores_at_chance(fit, tmp_path):
     root = simulate(tmp_path / "data", "--subjects=1", "--signal=0", "--test_images=150")
     two_way = read_results(fit(root, tmp_path / "run", base=BASE))["mean"]["two_way"]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from lightning import Trainer
@@ -5,7 +7,7 @@ from lightning import Trainer
 from data_modules import BrainDataModule, InputError
 from hypbrena.geometry import Flat
 from hypbrena.tasks.ledger import Ledger
-from tests.helpers import BRENA, assert_identical, tiny_task
+from tests.helpers import BRENA, SHAPES, assert_identical, tiny_task
 
 
 def trainer(**options):
@@ -98,3 +100,9 @@ def test_the_ledger_gives_means_and_names_the_first_term_and_step_that_are_not_f
     add([1.0, 1], [1.0, 1], [1, torch.inf], [torch.nan, 1], [1.0, 1])
     with pytest.raises(InputError, match="The b loss is not finite at step 3 of epoch 1"):
         ledger.check(epoch=1)
+
+
+def test_weights_for_other_tokens_are_refused_with_both_counts():
+    tiny_task(shapes=replace(SHAPES, tokens=257)).on_save_checkpoint(checkpoint := {})
+    with pytest.raises(InputError, match=r"tokens=257.*tokens=256"):
+        tiny_task(shapes=replace(SHAPES, tokens=256)).on_load_checkpoint(checkpoint)
