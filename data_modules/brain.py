@@ -18,6 +18,7 @@ from data_modules.cache import digest
 from data_modules.errors import InputError, check_range, listed
 from data_modules.preparation import store
 from data_modules.readers import recognise
+from data_modules.readers.base import Layout
 from data_modules.selection import Selection, select
 from data_modules.subjects import Subjects
 
@@ -40,6 +41,8 @@ class BrainDataModule(LightningDataModule):
         grid: Average the patch tokens down to this many rows and columns. Null keeps
             them all, and 0 keeps the class token alone.
         tokens: Keep only these tokens, counted from 0. Null keeps them all.
+        sessions: In NSD's layouts, use at most each subject's first so many scan sessions.
+            The papers use 37. Null means all that are there.
         average: Whether to train on each image's mean response, or on single trials.
         repeats: Use only the first so many trials of each training and validation image.
         test_repeats: The same for test images.
@@ -61,6 +64,7 @@ class BrainDataModule(LightningDataModule):
     layer: int = -1
     grid: int | None = None
     tokens: list[int] | None = None
+    sessions: int | None = None
     average: bool = False
     repeats: int | None = None
     test_repeats: int | None = None
@@ -78,7 +82,14 @@ class BrainDataModule(LightningDataModule):
         check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
         check_range("--data.layer", self.layer, -1000, 1000)
         check_range("--data.split_seed", self.split_seed, 0)
-        lowest = {"grid": 0, "repeats": 1, "test_repeats": 1, "voxels": 1, "n_way": 2}
+        lowest = {
+            "grid": 0,
+            "sessions": 1,
+            "repeats": 1,
+            "test_repeats": 1,
+            "voxels": 1,
+            "n_way": 2,
+        }
         for name, low in lowest.items():
             if (value := getattr(self, name)) is not None:
                 check_range(f"--data.{name}", value, low, 2_000_000)
@@ -88,11 +99,14 @@ class BrainDataModule(LightningDataModule):
     @cached_property
     def selection(self) -> Selection:
         """The chosen subjects' trials and the split."""
+        layout, fractions = self.open_layout(), (self.val_fraction, self.test_fraction)
+        return select(layout, self.subjects, self.held_out, *fractions, self.split_seed)
+
+    def open_layout(self) -> Layout:
+        """The reader. A data set's DataModule overrides this to hand it its options."""
         root = Path(self.root).expanduser()
         images = Path(self.images).expanduser() if self.images else None
-        fractions = self.val_fraction, self.test_fraction
-        layout = recognise(root)(root, images)
-        return select(layout, self.subjects, self.held_out, *fractions, self.split_seed)
+        return recognise(root)(root, images)
 
     @cached_property
     def _responses(self) -> dict[str, list[np.ndarray]]:

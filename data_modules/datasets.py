@@ -1,100 +1,11 @@
-"""The DataModules of the public data sets, which add their own defaults and options."""
+"""Which DataModule a folder gets."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from data_modules.brain import BrainDataModule
-from data_modules.channels import select_channels
-from data_modules.errors import InputError
-from data_modules.preparation.store import Recipe
+from data_modules.nsd import NSDDataModule
 from data_modules.readers import recognise
-from data_modules.readers.base import Axes
-
-
-@dataclass(eq=False)
-class NSDDataModule(BrainDataModule):
-    """The Natural Scenes Dataset: 18,000 voxels and 300-way retrieval by default."""
-
-    voxels: int | None = 18_000
-    n_way: int | None = 300
-
-
-@dataclass(eq=False)
-class ThingsEEGDataModule(BrainDataModule):
-    """THINGS-EEG2: means of repeats, validation by concept and 200-way retrieval.
-
-    Args:
-        channels: Names such as Oz, groups such as o, po or p, visual for those three,
-            or all. Null means the 17 visual ones.
-        window: The start and the end in seconds after the onset, such as [0, 0.5]; the
-            end is left out. Null means from the onset on.
-        rate: Refuse data at any other rate in Hz. Null takes the data's own.
-    """
-
-    average: bool = True
-    n_way: int | None = 200
-    channels: str | list[str] | None = None
-    window: tuple[float, float] | None = None
-    rate: float | None = None
-
-    def _axes(self) -> Axes | None:
-        """The channels and times that the chosen subjects share, if the layout has any."""
-        layout = self.selection.layout
-        first, *others = self.selection.tables
-        axes = layout.axes(first)
-        for other in others:
-            if axes and (theirs := layout.axes(other)):
-                axes.check_same(layout.sources(first)[0], theirs, layout.sources(other)[0])
-        return axes
-
-    def make_recipe(self) -> Recipe:
-        axes, recipe = self._axes(), super().make_recipe()
-        if axes is None:
-            if self.channels or self.window or self.rate:
-                raise InputError(
-                    f"The {self.selection.layout.name} layout has no channel names or "
-                    "times. Leave out --data.channels, --data.window and --data.rate."
-                )
-            return recipe
-        if self.rate is not None and self.rate != axes.rate:
-            raise InputError(
-                f"--data.rate is {self.rate:g} Hz, but {self.root} holds {axes.summary()}, "
-                "which is never resampled. Leave the option out, or use the raw "
-                "recordings, from which `hypbrena prepare --data.root RAW` makes 63 "
-                "channels at 250 Hz."
-            )
-        wanted = "visual" if self.channels is None else self.channels
-        channels, samples = select_channels(wanted, axes.channels), self._samples(axes)
-        return replace(
-            recipe,
-            shape=(len(channels), samples[1] - samples[0]),
-            crop=(channels, samples),
-            z_score=axes.whitening is None,
-        )
-
-    def _samples(self, axes: Axes) -> tuple[int, int]:
-        first, last = axes.times[0], round(axes.times[-1] + 1 / axes.rate, 6)
-        start, end = self.window or (0, last)
-        begin, stop = np.searchsorted(axes.times, [start - 1e-7, end - 1e-7]).tolist()
-        if not (first <= start and end <= last and begin < stop):
-            raise InputError(
-                f"--data.window is {start:g} to {end:g} s, but {self.root} holds "
-                f"{axes.summary()}. Give a start and an end within that, in seconds."
-            )
-        return begin, stop
-
-    def describe(self) -> dict[str, Any]:
-        found, axes = super().describe(), self._axes()
-        if axes and self.recipe.crop:
-            channels, (begin, stop) = self.recipe.crop
-            found["channels"] = [axes.channels[i] for i in channels]
-            found["times"] = {"first": axes.times[begin], "last": axes.times[stop - 1]}
-            found["rate"] = axes.rate
-            found["normalisation"] = axes.whitening or found["normalisation"]
-        return found
+from data_modules.things_eeg import ThingsEEGDataModule
 
 
 def datamodule_for(root: Path) -> type[BrainDataModule]:

@@ -83,6 +83,8 @@ class Layout(ABC):
         dataset: The public data set that it holds, if any, whose defaults then apply.
         shares_training_images: Whether two subjects may have a training image in
             common, so that one's split depends on the other's table.
+        normalised: How the publisher has normalised the responses, if at all. Results
+            record it, so it says whether test data went into that.
         images: The stimuli.
     """
 
@@ -90,6 +92,7 @@ class Layout(ABC):
     signs: ClassVar[str]
     dataset: ClassVar[str | None] = None
     shares_training_images: ClassVar[bool] = True
+    normalised: ClassVar[str | None] = None
     images: Images
 
     def __init__(self, root: Path, images: Path | None = None) -> None:

@@ -20,6 +20,7 @@ from data_modules.errors import check_range
 from data_modules.files import write_text
 from data_modules.readers import nsd_raw
 from data_modules.simulators.base import new_data_set, picture, receptive_fields
+from data_modules.simulators.coco import write_coco, write_label_table
 
 REPEATS = 3
 ALL_SUBJECTS = 8
@@ -116,6 +117,7 @@ class SimulatedNSD:
         with h5py.File(place(nsd_raw.STIMULI), "w") as file:
             count = design["subjectim"].max()
             file["imgBrick"] = np.stack([self.image(i) for i in range(count)])
+        write_coco(root, count, design["sharedix"].ravel() - 1, self.image)
         for subject in self.subjects:
             mask = self.mask(subject)
             save(mask, nsd_raw.MASK.format(subject))
@@ -128,6 +130,8 @@ class SimulatedNSD:
 
     def _write_plain(self, root: Path, design: dict[str, np.ndarray]) -> None:
         (root / "images").mkdir(parents=True)
+        seen = np.unique([_shown(design, subject) for subject in self.subjects])
+        write_label_table(root / "labels.csv", seen, self.image)
         shared = set(design["sharedix"].ravel() - 1)
         for subject in self.subjects:
             ids, folder = _shown(design, subject), root / f"sub-{subject:02d}"
