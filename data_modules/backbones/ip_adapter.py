@@ -1,18 +1,16 @@
 """IP-Adapter-Plus: CLIP ViT-H/14's penultimate tokens, resampled to 16."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from data_modules.backbones.base import Backbone, Features, Network, loading, quiet
+from data_modules.backbones.base import Features, Network, quiet
+from data_modules.backbones.published import Published
 from data_modules.backbones.resampler import load_resampler
-from data_modules.cache import file_digest
 from data_modules.errors import InputError, listed, reading
 
-REPOSITORY = "h94/IP-Adapter"
 ADAPTERS = {
     "ip-adapter-plus": "models/ip-adapter-plus_sd15.safetensors",
     "ip-adapter-plus-sdxl": "sdxl_models/ip-adapter-plus_sdxl_vit-h.safetensors",
@@ -20,46 +18,21 @@ ADAPTERS = {
 
 # Both adapters take this encoder, not the one in sdxl_models.
 _ENCODER = ("models/image_encoder/config.json", "models/image_encoder/model.safetensors")
-_REMEDY = f"Download the file again from huggingface.co/{REPOSITORY}."
 _GRID = 4
 
 
-@dataclass(frozen=True)
-class IpAdapterPlus(Backbone):
+class IpAdapterPlus(Published):
     """The resampler's 16 outputs, laid out 4×4 in their own order.
 
-    Attributes:
-        name: A key of `ADAPTERS`.
-        folder: If given, a copy of the hub's repository, which is read in its place.
+    Its name is a key of `ADAPTERS`.
     """
 
-    name: str
-    folder: Path | None = None
+    library = "ip-adapter-plus"
+    repository = "h94/IP-Adapter"
 
     @property
-    def _files(self) -> tuple[str, ...]:
+    def files(self) -> tuple[str, ...]:
         return (ADAPTERS[self.name], *_ENCODER)
-
-    def _find(self, file: str) -> Path:
-        if self.folder is None:
-            from huggingface_hub import hf_hub_download
-
-            with loading(self.name):
-                return Path(hf_hub_download(REPOSITORY, file))
-        if not (self.folder / file).is_file():
-            raise InputError(
-                f"{self.folder / file} is missing. Expected a folder laid out like "
-                f"huggingface.co/{REPOSITORY}, with {listed(self._files)}. Put the file "
-                f"there, or set --data.backbone to {self.name} to download it."
-            )
-        return self.folder / file
-
-    def identity(self) -> dict[str, object]:
-        if self.folder is None:
-            weights = [f"{REPOSITORY}/{file}" for file in self._files]
-        else:
-            weights = [file_digest(self._find(file)) for file in self._files]
-        return {"library": "ip-adapter-plus", "weights": weights}
 
     def check(self, layer: int, grid: int | None) -> None:
         if layer != -1:
@@ -76,14 +49,14 @@ class IpAdapterPlus(Backbone):
     def load(self, device: torch.device) -> Network:
         from open_clip import image_transform
 
-        adapter, config, weights = map(self._find, self._files)
-        resampler = load_resampler(adapter, _REMEDY).to(device)
-        encoder = _load_encoder(config, weights).to(device)
+        adapter, config, weights = map(self.find, self.files)
+        resampler = load_resampler(adapter, self.remedy).to(device)
+        encoder = _load_encoder(config, weights, self.remedy).to(device)
         if encoder.config.hidden_size != resampler.proj_in.in_features:
             raise InputError(
                 f"{weights} gives tokens of width {encoder.config.hidden_size}. Expected "
                 f"{resampler.proj_in.in_features}, which {adapter} takes. Use the ViT-H/14 "
-                f"in models/image_encoder of huggingface.co/{REPOSITORY}."
+                f"in models/image_encoder of huggingface.co/{self.repository}."
             )
 
         def forward(images: Tensor, layer: int) -> Features:
@@ -94,18 +67,18 @@ class IpAdapterPlus(Backbone):
         return Network(transform, forward, depth=1)
 
 
-def _load_encoder(config: Path, weights: Path) -> Any:
+def _load_encoder(config: Path, weights: Path, remedy: str) -> Any:
     """CLIP's image tower without its last block. Its `last_hidden_state` has no norm."""
     from transformers import CLIPVisionConfig, CLIPVisionModel
     from transformers.utils.logging import set_tqdm_hook
 
-    with quiet(), reading(config, "a CLIP image encoder's settings", _REMEDY):
+    with quiet(), reading(config, "a CLIP image encoder's settings", remedy):
         settings = CLIPVisionConfig.from_json_file(config)
         settings.num_hidden_layers -= 1
     expected = "a CLIP image encoder's weights in safetensors"
     hook = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
-        with quiet(), reading(weights, expected, _REMEDY):
+        with quiet(), reading(weights, expected, remedy):
             loaded: Any = CLIPVisionModel.from_pretrained(
                 weights.parent,
                 config=settings,
@@ -126,6 +99,6 @@ def _load_encoder(config: Path, weights: Path) -> Any:
         if keys:
             raise InputError(
                 f"{weights} {fault} {listed(sorted(keys), 3)}. Expected {expected}, "
-                f"as {config.name} describes it. {_REMEDY}"
+                f"as {config.name} describes it. {remedy}"
             )
     return encoder

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 
-from data_modules.errors import InputError, listed, reading
+from data_modules.backbones.weights import Weights
 
 _LATENTS = 16
 _HEAD_WIDTH = 64
@@ -78,37 +77,12 @@ class Resampler(nn.Module):
 
 def load_resampler(path: Path, remedy: str) -> Resampler:
     """The resampler in an adapter's file, sized from its shapes, in float32."""
-    with reading(path, _EXPECTED, remedy), safe_open(path, "pt") as file:
-        keys = [key for key in file.keys() if key.startswith(_PREFIX)]  # noqa: SIM118
-        state = {key.removeprefix(_PREFIX): file.get_tensor(key).float() for key in keys}
-
-    def refusal(found: str) -> InputError:
-        return InputError(f"{path} {found}. Expected {_EXPECTED}. {remedy}")
-
-    def matrix(key: str) -> torch.Size:
-        if key not in state or state[key].ndim != 2:
-            raise refusal(f"lacks the matrix {_PREFIX}{key}")
-        return state[key].shape
-
-    width, inputs = matrix("proj_in.weight")
-    outputs = matrix("proj_out.weight")[0]
-    heads = max(matrix("layers.0.0.to_q.weight")[0] // _HEAD_WIDTH, 1)
-    depth = len({key.split(".")[1] for key in state if key.startswith("layers.")})
-    with torch.device("meta"):
-        resampler = Resampler(inputs, width, outputs, heads, depth)
-
-    shapes = {key: tuple(value.shape) for key, value in resampler.state_dict().items()}
-    faults = {
-        "lacks": [key for key in shapes if key not in state],
-        "has the unknown": [key for key in state if key not in shapes],
-        "has the misshapen": [
-            f"{key} ({tuple(state[key].shape)} in place of {shape})"
-            for key, shape in shapes.items()
-            if key in state and state[key].shape != shape
-        ],
-    }
-    for fault, keys in faults.items():
-        if keys:
-            raise refusal(f"{fault} {listed((_PREFIX + key for key in keys), 3)}")
-    resampler.load_state_dict(state, assign=True)
-    return resampler.eval()
+    weights = Weights(path, _PREFIX, _EXPECTED, remedy)
+    width, inputs = weights.shape("proj_in.weight", 2)
+    outputs = weights.shape("proj_out.weight", 2)[0]
+    heads = max(weights.shape("layers.0.0.to_q.weight", 2)[0] // _HEAD_WIDTH, 1)
+    depth = weights.count("layers")
+    resampler: Resampler = weights.load(
+        lambda: Resampler(inputs, width, outputs, heads, depth)
+    )
+    return resampler
