@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data_modules.errors import InputError
 from hypbrena.cli import terminal
+from hypbrena.cli.download import add_downloads, download
 from hypbrena.cli.simulate import add_simulators, simulate
 
 _ON_A_RUN = {
@@ -53,6 +54,8 @@ def _parser() -> argparse.ArgumentParser:
 
     purpose = "write a small made-up data set in a real layout"
     add_simulators(commands.add_parser("simulate", help=purpose, description=purpose))
+    purpose = "fetch a public data set, after showing its size and terms"
+    add_downloads(commands.add_parser("download", help=purpose, description=purpose))
     return parser
 
 
@@ -67,6 +70,8 @@ def _run(argv: Sequence[str]) -> None:
     args = _parser().parse_args(argv)
     if args.command == "simulate":
         return simulate(args)
+    if args.command == "download":
+        return download(args)
     from hypbrena.cli.evaluate import evaluate
 
     return evaluate(args)

@@ -1,0 +1,98 @@
+"""Telling whether a file is the one that a server holds."""
+
+import gzip
+import hashlib
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+from scipy.io import loadmat
+
+from data_modules.errors import InputError, reading
+from data_modules.pickles import load_dict
+
+CHUNK = 2**20
+
+
+class Checksum(NamedTuple):
+    """A server's digest of a file.
+
+    Attributes:
+        algorithm: Its name in `hashlib`.
+        value: The digest, in hexadecimal.
+        part: If not 0, the digest is of the digests of parts this long, as S3 makes it.
+    """
+
+    algorithm: str
+    value: str
+    part: int = 0
+
+
+def _digest(path: Path, checksum: Checksum) -> str:
+    digest = hashlib.new(checksum.algorithm, usedforsecurity=False)
+    empty, size = digest.copy(), path.stat().st_size
+    if not checksum.part:
+        for chunk in _chunks(path, 0, size):
+            digest.update(chunk)
+        return digest.hexdigest()
+    for start in range(0, size, checksum.part):
+        part = empty.copy()
+        for chunk in _chunks(path, start, checksum.part):
+            part.update(chunk)
+        digest.update(part.digest())
+    return digest.hexdigest()
+
+
+def _chunks(path: Path, start: int, count: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        file.seek(start)
+        while chunk := file.read(min(CHUNK, count)):
+            count -= len(chunk)
+            yield chunk
+
+
+def has_crc(path: Path, size: int, crc: int) -> bool:
+    """Whether `path` is the file for which a zip file lists this size and CRC-32."""
+    if not path.is_file() or path.stat().st_size != size:
+        return False
+    found = 0
+    for chunk in _chunks(path, 0, size):
+        found = zlib.crc32(chunk, found)
+    return found == crc
+
+
+def _open_as(path: Path, suffix: str) -> None:
+    """Raise if the format's own checks fail. A zip file's are made as it is unpacked."""
+    if suffix == ".gz":
+        with gzip.open(path) as stream:
+            while stream.read(CHUNK):
+                pass
+    elif suffix == ".hdf5":
+        h5py.File(path).close()
+    elif suffix == ".mat":
+        loadmat(path, appendmat=False)
+    elif suffix == ".npy":
+        load_dict(path, ())
+    elif suffix in (".csv", ".ctab") and path.read_text("utf-8").lstrip().startswith("<"):
+        raise ValueError("it is a web page")
+
+
+def fault(path: Path, suffix: str, size: int, checksum: Checksum | None) -> str | None:
+    """What is wrong with the file, if anything, as the end of a sentence about it."""
+    if not path.is_file():
+        return "is not a file"
+    if (found := path.stat().st_size) != size:
+        return f"has {found:,} bytes, where the server lists {size:,}"
+    if checksum:
+        if (digest := _digest(path, checksum)) == checksum.value:
+            return None
+        name = checksum.algorithm.upper()
+        return f"has the {name} {digest}, where the server lists {checksum.value}"
+    try:
+        with reading(path, f"a {suffix} file", ""):
+            _open_as(path, suffix)
+    except InputError as error:
+        return str(error).removeprefix(f"{path} ").rstrip(". ")
+    return None
