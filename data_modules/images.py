@@ -1,11 +1,14 @@
-"""The stimuli, whether they are files in a folder or rows of an HDF5 array."""
+"""The stimuli, whether they are files, members of tars or rows of an HDF5 array."""
 
+import hashlib
+import io
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import h5py
 import numpy as np
@@ -27,6 +30,42 @@ class Images(ABC):
     @abstractmethod
     def load(self, name: str) -> Image.Image:
         """One image as 8-bit RGB. Safe to call from several threads."""
+
+
+class Stored(NamedTuple):
+    """A file, or the bytes of one member in an uncompressed archive."""
+
+    path: Path
+    member: str = ""
+    start: int = 0
+    size: int = -1
+
+    def __str__(self) -> str:
+        return f"{self.member} in {self.path}" if self.member else str(self.path)
+
+    def read(self) -> bytes:
+        """The content."""
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            return file.read(self.size)
+
+    def image(self) -> Image.Image:
+        """The content as an 8-bit RGB image."""
+        expected = f"an archive with the image {self.member}" if self.member else "an image"
+        with (
+            reading(self.path, expected, "Replace the file."),
+            Image.open(io.BytesIO(self.read()) if self.member else self.path) as file,
+        ):
+            image = ImageOps.exif_transpose(file)
+            # Pillow would clip 16-bit values, and show what lies under transparency.
+            if image.mode.startswith("I;16"):
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.mode in ("I", "F"):
+                raise ValueError("32-bit pixels have no fixed white; use 8 or 16 bits")
+            if image.has_transparency_data:
+                grey = Image.new("RGBA", image.size, "grey")
+                image = Image.alpha_composite(grey, image.convert("RGBA"))
+            return image.convert("RGB")
 
 
 def _loosely(name: str) -> str:
@@ -69,36 +108,68 @@ class ImageFolder(Images):
         return [file_digest(self.folder / name) for name in names]
 
     def load(self, name: str) -> Image.Image:
-        path = self.folder / name
-        with reading(path, "an image", "Replace the file."), Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            # Pillow would clip 16-bit values, and show what lies under transparency.
-            if image.mode.startswith("I;16"):
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            if image.mode in ("I", "F"):
-                raise ValueError("32-bit pixels have no fixed white; use 8 or 16 bits")
-            if image.has_transparency_data:
-                grey = Image.new("RGBA", image.size, "grey")
-                image = Image.alpha_composite(grey, image.convert("RGBA"))
-            return image.convert("RGB")
+        return Stored(self.folder / name).image()
+
+
+class StoredImages(Images):
+    """Images that a reader finds among its responses, under names that it gives."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._places: dict[str, Stored] = {}
+
+    def add(self, places: Mapping[str, Stored]) -> None:
+        """Note where images are. One that is known already keeps its place."""
+        self._places = {**places, **self._places}
+
+    def _place(self, name: str) -> Stored:
+        if name not in self._places:
+            raise InputError(f"The chosen subjects have no image {name} in {self.root}.")
+        return self._places[name]
+
+    def identities(self, names: Sequence[str]) -> list[str]:
+        return [hashlib.sha256(self._place(name).read()).hexdigest() for name in names]
+
+    def load(self, name: str) -> Image.Image:
+        return self._place(name).image()
 
 
 class ImageBrick(Images):
-    """NSD's `imgBrick`. An image's name is its row, the NSD id, in five digits."""
+    """NSD's images in one HDF5 array. An image's name is its row, the NSD id.
 
-    _EXPECTED = "NSD's stimuli, an HDF5 file with an 8-bit RGB array imgBrick"
+    The array is NSD's `imgBrick`, in 8 bits, or MindEye2's `images`, which has the
+    channels first and floats from 0 to 1.
+    """
+
+    _EXPECTED = "NSD's stimuli, an HDF5 file with an RGB array imgBrick or images"
+    _NAMES = ("nsd_stimuli.hdf5", "coco_images_224_float16.hdf5")
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    @classmethod
+    def at(cls, given: Path | None, usual: Path) -> Self:
+        """The file or folder that the user gave, or else the layout's usual file."""
+        if given and given.is_dir():
+            paths = [given / name for name in (usual.name, *cls._NAMES)]
+            given = next(filter(Path.exists, paths), paths[0])
+        return cls(given or usual)
+
+    @staticmethod
+    def _array(file: h5py.File) -> h5py.Dataset:
+        return file["images" if "images" in file else "imgBrick"]
 
     def identities(self, names: Sequence[str]) -> list[str]:
         with (
             reading(self.path, self._EXPECTED, _ELSEWHERE),
             h5py.File(self.path) as file,
         ):
-            shape, dtype = file["imgBrick"].shape, file["imgBrick"].dtype
+            shape, dtype = self._array(file).shape, self._array(file).dtype
         last = max(map(int, names))
-        if len(shape) != 4 or shape[3] != 3 or dtype != np.uint8 or last >= shape[0]:
+        rgb = len(shape) == 4 and (
+            shape[1] == 3 if dtype.kind == "f" else shape[3] == 3 and dtype == np.uint8
+        )
+        if not rgb or last >= shape[0]:
             raise InputError(
                 f"{self.path} holds {dtype} of shape {shape}. Expected {self._EXPECTED} "
                 f"that reaches row {last}. Download the file again."
@@ -109,4 +180,10 @@ class ImageBrick(Images):
     def load(self, name: str) -> Image.Image:
         remedy = "Download the file again."
         with reading(self.path, self._EXPECTED, remedy), h5py.File(self.path) as file:
-            return Image.fromarray(file["imgBrick"][int(name)])
+            pixels = self._array(file)[int(name)]
+            if pixels.dtype.kind == "f":
+                if not -0.5 < pixels.min() <= pixels.max() < 1.5:
+                    raise ValueError(f"row {int(name)} has values far outside 0 to 1")
+                levels = 255 * pixels.transpose(1, 2, 0).astype(np.float32).clip(0, 1)
+                pixels = levels.round().astype(np.uint8)
+            return Image.fromarray(pixels)

@@ -4,6 +4,9 @@ from pathlib import Path
 
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import Layout
+from data_modules.readers.nsd_algonauts import Algonauts
+from data_modules.readers.nsd_mindeye import MindEye
+from data_modules.readers.nsd_mindeye2 import MindEye2
 from data_modules.readers.nsd_raw import RawNSD
 from data_modules.readers.plain import Plain
 from data_modules.readers.things_neurobridge import NeuroBridgeThingsEEG
@@ -13,6 +16,9 @@ from data_modules.readers.things_raw import RawThingsEEG
 LAYOUTS: tuple[type[Layout], ...] = (
     Plain,
     RawNSD,
+    MindEye,
+    MindEye2,
+    Algonauts,
     RawThingsEEG,
     PreprocessedThingsEEG,
     UBPThingsEEG,
@@ -33,6 +39,8 @@ def recognise(root: Path) -> type[Layout]:
             f"{root} mixes layouts: {listed(layout.name for layout in found)}. Set "
             "--data.root to a folder that holds just one of them."
         )
+    if not found and (root / "nsddata").is_dir():
+        return RawNSD  # It will name the betas that are missing.
     if not found:
         expected = "; or ".join(f"{each.name}, with {each.signs}" for each in LAYOUTS)
         raise InputError(

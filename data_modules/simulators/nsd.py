@@ -2,7 +2,7 @@
 
 Each voxel has a Gaussian receptive field and a colour preference. Its beta is a
 saturating function of the image there, plus noise, under a gain and a baseline that
-change between scan sessions. The files have NSD's names, keys and types.
+change between scan sessions.
 """
 
 import math
@@ -10,17 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
-import nibabel
 import numpy as np
-from PIL import Image
-from scipy.io import savemat
 
 from data_modules.errors import check_range
-from data_modules.files import write_text
-from data_modules.readers import nsd_raw
+from data_modules.readers.nsd_rois import STANDARD
+from data_modules.readers.nsd_volumes import SCALE
 from data_modules.simulators.base import new_data_set, picture, receptive_fields
-from data_modules.simulators.coco import write_coco, write_label_table
+from data_modules.simulators.nsd_layouts import LAYOUTS
 
 REPEATS = 3
 ALL_SUBJECTS = 8
@@ -57,9 +53,7 @@ class SimulatedNSD:
     def write(self, root: Path, layout: str = "raw") -> None:
         """Write the data set to `root`, which must be new or empty."""
         with new_data_set(root, self) as draft:
-            {"raw": self._write_raw, "plain": self._write_plain}[layout](
-                draft, self.design()
-            )
+            LAYOUTS[layout](self, draft)
 
     def design(self) -> dict[str, np.ndarray]:
         """The arrays of `nsd_expdesign.mat`, which count from 1."""
@@ -77,6 +71,11 @@ class SimulatedNSD:
             "stimpattern": np.ones((self.sessions, 1, self.trials), np.uint8),
         }
 
+    def shown(self, subject: int) -> np.ndarray:
+        """The NSD id of each of the subject's trials."""
+        design = self.design()
+        return design["subjectim"][subject - 1, design["masterordering"].ravel() - 1] - 1
+
     def image(self, nsd_id: int) -> np.ndarray:
         """The picture with this NSD id, (height, width, 3) in 8 bits."""
         return picture([self.seed, 1, nsd_id])
@@ -86,6 +85,16 @@ class SimulatedNSD:
         random = np.random.default_rng([self.seed, 2, subject])
         grid = (8 + subject % 3, 12, 9 + subject % 2)
         return random.choice([-1, 0, 1], grid, p=[0.4, 0.2, 0.4]).astype(np.int16)
+
+    def atlases(self, subject: int) -> dict[str, np.ndarray]:
+        """A few ROI files' labels, which overlap and reach outside `nsdgeneral`."""
+        random, mask = np.random.default_rng([self.seed, 4, subject]), self.mask(subject)
+        return {
+            name: np.where(
+                mask < 0, -1, random.integers(len(STANDARD[name]) + 1, size=mask.shape)
+            )
+            for name in ("prf-visualrois", "streams", "floc-faces", "floc-bodies")
+        }
 
     def betas(self, subject: int, ids: np.ndarray) -> np.ndarray:
         """The int16 betas in `nsdgeneral` for the images `ids`, (trials, voxels)."""
@@ -100,52 +109,5 @@ class SimulatedNSD:
         session = np.arange(len(ids)) // self.trials
         gain = random.uniform(0.7, 1.3, (self.sessions, voxels))[session]
         baseline = random.normal(1, 1, (self.sessions, voxels))[session]
-        betas = nsd_raw.SCALE * (gain * response + baseline)
+        betas = SCALE * (gain * response + baseline)
         return betas.round().clip(-32_768, 32_767).astype(np.int16)
-
-    def _write_raw(self, root: Path, design: dict[str, np.ndarray]) -> None:
-        def place(relative: str) -> Path:
-            (root / relative).parent.mkdir(parents=True, exist_ok=True)
-            return root / relative
-
-        def save(volume: np.ndarray, relative: str) -> None:
-            affine = np.diag([1.8, 1.8, 1.8, 1])
-            nibabel.Nifti1Image(volume, affine).to_filename(place(relative))
-
-        ids = {name: design[name].astype(np.int32) for name in ("subjectim", "sharedix")}
-        savemat(place(nsd_raw.DESIGN), design | ids)
-        with h5py.File(place(nsd_raw.STIMULI), "w") as file:
-            count = design["subjectim"].max()
-            file["imgBrick"] = np.stack([self.image(i) for i in range(count)])
-        write_coco(root, count, design["sharedix"].ravel() - 1, self.image)
-        for subject in self.subjects:
-            mask = self.mask(subject)
-            save(mask, nsd_raw.MASK.format(subject))
-            betas = self.betas(subject, _shown(design, subject))
-            folder = f"{nsd_raw.BETAS.format(subject)}/{nsd_raw.VERSIONS[0]}"
-            for session, rows in enumerate(np.split(betas, self.sessions), 1):
-                volumes = np.zeros((*mask.shape, self.trials), np.int16)
-                volumes[mask > 0] = rows.T
-                save(volumes, f"{folder}/{nsd_raw.SESSION.format(session)}")
-
-    def _write_plain(self, root: Path, design: dict[str, np.ndarray]) -> None:
-        (root / "images").mkdir(parents=True)
-        seen = np.unique([_shown(design, subject) for subject in self.subjects])
-        write_label_table(root / "labels.csv", seen, self.image)
-        shared = set(design["sharedix"].ravel() - 1)
-        for subject in self.subjects:
-            ids, folder = _shown(design, subject), root / f"sub-{subject:02d}"
-            rows = [
-                f"{i:05d}.png,{'test' if i in shared else 'train'},{t // self.trials + 1}\n"
-                for t, i in enumerate(ids)
-            ]
-            write_text(folder / "trials.csv", "image,split,session\n" + "".join(rows))
-            betas = self.betas(subject, ids).astype(np.float32) / nsd_raw.SCALE
-            np.save(folder / "responses.npy", betas)
-            for i in np.unique(ids):
-                Image.fromarray(self.image(i)).save(root / "images" / f"{i:05d}.png")
-
-
-def _shown(design: dict[str, np.ndarray], subject: int) -> np.ndarray:
-    """The NSD id of each of the subject's trials."""
-    return design["subjectim"][subject - 1, design["masterordering"].ravel() - 1] - 1

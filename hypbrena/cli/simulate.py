@@ -7,7 +7,15 @@ from data_modules.subjects import select_subjects
 from hypbrena.cli import terminal
 
 _LAYOUTS = {
-    "nsd": ["raw", "plain"],
+    "nsd": [
+        "raw",
+        "raw-hdf5",
+        "mindeye",
+        "mindeye-unpacked",
+        "mindeye2",
+        "algonauts",
+        "plain",
+    ],
     "things-eeg": ["raw", "official", "official-63", "nice", "ubp", "neurobridge", "plain"],
 }
 _SIZES = {

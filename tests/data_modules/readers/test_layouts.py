@@ -48,6 +48,20 @@ def test_an_unknown_folder_is_told_what_was_expected(tmp_path):
 
 
 def test_a_mix_of_layouts_is_refused(nsd, plain):
-    shutil.copytree(nsd / "nsddata", plain / "nsddata")
+    shutil.copytree(nsd / "nsddata_betas", plain / "nsddata_betas")
     with pytest.raises(InputError, match="mixes layouts: plain, raw NSD"):
         recognise(plain)
+
+
+def test_nsds_tables_mean_raw_nsd_only_when_they_are_alone(plain, tmp_path):
+    (plain / "nsddata").mkdir()
+    assert recognise(plain) is Plain
+    (tmp_path / "alone/nsddata").mkdir(parents=True)
+    with pytest.raises(InputError, match=r"no subject's responses.*betas_session01"):
+        recognise(tmp_path / "alone")(tmp_path / "alone").subjects()
+
+
+def test_an_empty_folder_is_told_the_files_of_each_nsd_layout(tmp_path):
+    signs = r"nothing.*betas_session01.*train_subj01_0\.tar.*betas_all.*training_split"
+    with pytest.raises(InputError, match=signs):
+        recognise(tmp_path)

@@ -8,7 +8,9 @@ from scipy.io import savemat
 
 from data_modules import InputError, NSDDataModule
 from data_modules.readers import nsd_raw
+from data_modules.readers.nsd import Options
 from data_modules.readers.nsd_raw import RawNSD
+from data_modules.splits import SPLITS
 
 BETAS = "nsddata_betas/ppdata/subj01/func1pt8mm/betas_fithrf_GLMdenoise_RR"
 MASK = "nsddata/ppdata/subj01/func1pt8mm/roi/nsdgeneral.nii.gz"
@@ -138,3 +140,82 @@ def test_a_mask_on_another_grid_or_a_short_session_is_refused(copy):
     save(copy / MASK, np.ones((2, 2, 2)))
     with pytest.raises(InputError, match=r"session01.*grid \(2, 2, 2\)"):
         RawNSD(copy).trials("sub-01")
+
+
+def with_rois(root, *rois):
+    reader = RawNSD(root)
+    reader.options = Options(rois=rois)
+    return reader
+
+
+@pytest.fixture
+def visual(small):
+    """V1v at (0, 0, 3), V1d at (1, 2, 2), outside nsdgeneral, and hV4 at (1, 0, 0)."""
+    labels = np.zeros((2, 3, 4))
+    labels[0, 0, 3], labels[1, 2, 2], labels[1, 0, 0], labels[1, 1, 1] = 1, 2, 7, -1
+    save((small / MASK).with_name("prf-visualrois.nii.gz"), labels)
+    return small
+
+
+@pytest.mark.parametrize(("suffix", "header"), [("hdf5", 0), ("mat", 512)])
+def test_hdf5_betas_give_the_same_columns_with_their_places(visual, suffix, header):
+    (expected,) = RawNSD(visual).responses("sub-01")
+    path = visual / BETAS / "betas_session01.nii.gz"
+    other = path.with_name(f"betas_session01.{suffix}")
+    with h5py.File(other, "w", userblock_size=header) as file:
+        file["betas"] = np.asarray(nibabel.load(path).dataobj).T
+    path.unlink()
+    np.testing.assert_array_equal(RawNSD(visual).responses("sub-01")[0], expected)
+    coordinates, rois = RawNSD(visual).columns("sub-01")
+    assert coordinates.tolist() == [[0, 0, 3], [0, 2, 1], [1, 0, 0]]
+    assert rois["prf-visualrois:V1"].tolist() == [True, False, False]
+    assert rois["prf-visualrois:hV4"].tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("rois", "voxels", "counts"),
+    [
+        (["V1"], [3, 122], {"prf-visualrois:V1": 2}),
+        (["v1d"], [122], {"prf-visualrois:V1d": 1}),
+        (["V4", "V1v"], [3, 100], {"prf-visualrois:V1v": 1, "prf-visualrois:hV4": 1}),
+        (["prf-visualrois"], [3, 100, 122], {"prf-visualrois": 3}),
+        (
+            ["nsdgeneral", "V1"],
+            [3, 21, 100, 122],
+            {"nsdgeneral": 3, "prf-visualrois:V1": 2},
+        ),
+    ],
+)
+def test_regions_are_whole_and_counted(visual, rois, voxels, counts):
+    reader = with_rois(visual, *rois)
+    np.testing.assert_allclose(300 * reader.responses("sub-01")[0][0], voxels, rtol=1e-6)
+    about = reader.describe("sub-01")
+    assert (about["rois"], about["rois_within"]) == (counts, None)
+
+
+def test_other_files_labels_come_from_their_colour_tables(visual):
+    for atlas in ("HCP_MMP1", "mine"):
+        labels = np.zeros((2, 3, 4))
+        labels[0, 1, 0], labels[0, 1, 1] = 1, 2
+        save((visual / MASK).with_name(f"{atlas}.nii.gz"), labels)
+        table = place(visual / f"nsddata/freesurfer/subj01/label/{atlas}.mgz.ctab")
+        table.write_text("# names\n0 Unknown\n1 V1 255 0 0 0\n\n2\tMST\n")
+    assert with_rois(visual, "V1").settings("sub-01") == ["prf-visualrois:V1"]
+    assert with_rois(visual, "hcp_mmp1:V1").columns("sub-01")[0].tolist() == [[0, 1, 0]]
+    with pytest.raises(InputError, match="could mean HCP_MMP1:MST, mine:MST"):
+        with_rois(visual, "MST").mask("sub-01")
+
+
+def test_a_region_that_is_unknown_empty_or_not_downloaded_is_refused(visual):
+    with pytest.raises(InputError, match=r"no such region.*V1v.*FFA-1"):
+        with_rois(visual, "V9").mask("sub-01")
+    with pytest.raises(InputError, match="no voxel in prf-visualrois:V2"):
+        with_rois(visual, "V2").mask("sub-01")
+    with pytest.raises(InputError, match=r"missing: .*roi/floc-bodies\.nii\.gz"):
+        NSDDataModule(visual, roi="EBA").describe()
+
+
+def test_sessions_beyond_those_chosen_are_not_needed(copy):
+    (copy / BETAS / "betas_session02.nii.gz").write_bytes(b"half a download")
+    found = NSDDataModule(copy, subjects=1, sessions=1).describe()["subjects"]["sub-01"]
+    assert (found["sessions"], sum(found[f"{s}_trials"] for s in SPLITS)) == (1, 300)
