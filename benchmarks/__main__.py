@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import raw_eeg, step
+from benchmarks import nifti, raw_eeg, step
 from benchmarks.timing import Timing
 from data_modules.files import write_json
 from hypbrena.cli import terminal
@@ -16,6 +16,8 @@ BENCHMARKS: dict[str, Callable[[Path], Timing]] = {
     "hypbrain": partial(step.measure, step.HYPBRAIN),
     "brena": partial(step.measure, step.BRENA),
     "raw-eeg": raw_eeg.measure,
+    "nifti-2": partial(nifti.measure, 2),
+    "nifti-6": partial(nifti.measure, 6),
 }
 
 

@@ -6,16 +6,11 @@ the reader that `hypbrena prepare` uses, which also digests the file and prepare
 test recording. The baseline is `tests/reference`, and needs some 20 GB.
 """
 
-import multiprocessing
-import re
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 
-from benchmarks.timing import CPU_NAME, Timing
+from benchmarks.timing import CPU_NAME, Timing, in_a_process
 
 SESSION = "sub-01/ses-01"
 
@@ -44,24 +39,11 @@ def _plain_route(root: Path) -> None:
     np.save(root / "plain.npy", (eeg.whitener(epochs) @ epochs).astype(np.float32))
 
 
-def _with_peak(function: Callable[[Path], None], root: Path) -> tuple[float, float]:
-    start = perf_counter()
-    function(root)
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return perf_counter() - start, int(peak[1]) * 1024 / 1e9 if peak else float("nan")
-
-
-def _in_a_process(function: Callable[[Path], None], root: Path) -> tuple[float, float]:
-    """Its seconds, and its peak memory in GB."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_with_peak, function, root).result()
-
-
 def measure(scratch: Path) -> Timing:
     """Time both, with files under `scratch`."""
-    _in_a_process(_simulate, scratch)
-    ours, memory = _in_a_process(_ours, scratch)
-    baseline, their_memory = _in_a_process(_plain_route, scratch)
+    in_a_process(_simulate, scratch)
+    ours, memory = in_a_process(_ours, scratch)
+    baseline, their_memory = in_a_process(_plain_route, scratch)
     (cached,) = scratch.glob("cache/epochs/*/train.npy")
     difference = np.load(cached).ravel() - np.load(scratch / "plain.npy").ravel()
     note = (

@@ -1,6 +1,11 @@
 """What the benchmarks share."""
 
+import multiprocessing
+import re
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -35,3 +40,16 @@ def now() -> float:
     if GPU:
         torch.cuda.synchronize()
     return time.perf_counter()
+
+
+def _with_peak(function: Callable[[Path], None], root: Path) -> tuple[float, float]:
+    start = time.perf_counter()
+    function(root)
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return time.perf_counter() - start, int(peak[1]) * 1024 / 1e9 if peak else float("nan")
+
+
+def in_a_process(function: Callable[[Path], None], root: Path) -> tuple[float, float]:
+    """The seconds that it takes in a fresh process, and its peak memory in GB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, root).result()
