@@ -5,13 +5,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/installed
 
+MAKEFLAGS += --no-builtin-rules
+COMMA := ,
+
 # One shell word, whatever spaces or quotes a path holds.
 quote = '$(subst ','\'',$(1))'
 option = $(if $(2),$(1) $(call quote,$(2)))
 
 # A DATA that is given, even an empty one, is never replaced by a simulation.
 ifeq ($(origin DATA),undefined)
-SUBJ ?= 1
+SUBJ ?= $(if $(filter brena-loso,$(PRESET)),1$(COMMA)2$(COMMA)3,1)
 NSD := simulated/nsd
 # Raw EEG is large, so only the subjects that are asked for are simulated.
 EEG := simulated/things-eeg-$(shell printf %s $(call quote,$(SUBJ)) | tr -cs 0-9 -)
@@ -57,5 +60,5 @@ $(READY): pyproject.toml constraints.txt
 simulated/nsd: | $(READY)
 	@$(BIN)/hypbrena simulate nsd $@ --subjects 1,2,3,4,5,6,7,8
 
-simulated/things-eeg-%: | $(READY)
+simulated/things-%: | $(READY)
 	@$(BIN)/hypbrena simulate things-eeg $@ $(call option,--subjects,$(SUBJ))

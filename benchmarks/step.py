@@ -81,7 +81,7 @@ class Stopwatch(Callback):
 
 def _random_targets(images: int, case: Case) -> Targets:
     weights = torch.randn(images, case.tokens[0]).softmax(1)
-    return Targets(torch.randn(images, *case.tokens), weights)
+    return Targets(torch.randn(images, *case.tokens), weights, torch.zeros(images, 0))
 
 
 def _write_data(root: Path, case: Case) -> None:
@@ -109,8 +109,8 @@ def _time_fit(case: Case, scratch: Path) -> float:
 
         @cached_property
         def targets(self) -> Targets:
-            tokens, weights = _random_targets(len(self.image_names), case)
-            return Targets(tokens.half(), weights)
+            tokens, *rest = _random_targets(len(self.image_names), case)
+            return Targets(tokens.half(), *rest)
 
     _write_data(scratch / "data", case)
     Stopwatch.marks.clear()

@@ -22,6 +22,7 @@ class Shapes:
         tokens: The number of tokens of an image.
         features: The width of an image token.
         held_out: The subjects who are tested with no training data of their own.
+        labels: The labels' names, if batches carry labels in place of image features.
     """
 
     subjects: tuple[str, ...]
@@ -29,6 +30,7 @@ class Shapes:
     tokens: int
     features: int
     held_out: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
 
     def require_trained_subjects(self, model: str) -> None:
         """Refuse held-out subjects, for a model that has weights for each subject."""
@@ -53,13 +55,16 @@ class Batch(NamedTuple):
     """(batch, shapes.tokens, shapes.features), the backbone's tokens."""
     weights: Tensor
     """(batch, shapes.tokens), the tokens' perceptual weights, which sum to 1."""
+    labels: Tensor
+    """(batch, labels), true where the image has the label."""
 
 
 class Targets(NamedTuple):
-    """All images' tokens and perceptual weights, as in `Batch`."""
+    """All images' tokens, perceptual weights and labels, as in `Batch`."""
 
     tokens: Tensor
     weights: Tensor
+    labels: Tensor
 
     def batch(self, responses: Tensor, subject: Tensor, image: Tensor) -> Batch:
         """These rows, with their images' targets."""

@@ -1,10 +1,11 @@
 """The DataModules: any layout's files to batches."""
 
+import logging
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -16,11 +17,20 @@ from data_modules.backbones.features import cached_features
 from data_modules.batches import OrderedBatches, Rows, Shapes, Targets, TrainBatches
 from data_modules.cache import digest
 from data_modules.errors import InputError, check_range, listed
+from data_modules.labels import LabelTable, read_labels
 from data_modules.preparation import store
 from data_modules.readers import recognise
 from data_modules.readers.base import Layout
-from data_modules.selection import Selection, select
+from data_modules.selection import Selection, Shares, select
 from data_modules.subjects import Subjects
+
+log = logging.getLogger(__name__)
+
+_NORMALISATIONS = {
+    "session": "z-scores by session, from training trials",
+    "pooled": "z-scores over all sessions, from training trials",
+    "none": "none",
+}
 
 
 @dataclass(eq=False)
@@ -34,6 +44,10 @@ class BrainDataModule(LightningDataModule):
         subjects: Which subjects to train together, such as 1,2,5,7. Null means all.
         held_out: Subjects to test on, who give no labels. With auto it is the last of the
             subjects; if that is the only one, all others are trained on.
+        inherited: Subjects whom an earlier run has trained, each with its train_fraction.
+            They are only tested. `fit --base` sets this.
+        annotations: Where the label files are, if not inside the data set's folder.
+        labels: Whether to give labels in place of image features. `fit` sets this.
         images: Where the stimuli are, if not inside the data set's folder.
         backbone: The frozen image network: pixels, clip-l14, dinov2-small and other
             names, timm:NAME or open_clip:ARCH/TAG.
@@ -43,6 +57,7 @@ class BrainDataModule(LightningDataModule):
         tokens: Keep only these tokens, counted from 0. Null keeps them all.
         sessions: In NSD's layouts, use at most each subject's first so many scan sessions.
             The papers use 37. Null means all that are there.
+        normalisation: Z-score each voxel by session, pooled over sessions, or not at all.
         average: Whether to train on each image's mean response, or on single trials.
         repeats: Use only the first so many trials of each training and validation image.
         test_repeats: The same for test images.
@@ -51,6 +66,7 @@ class BrainDataModule(LightningDataModule):
         batch_size: The size of a batch over all subjects and devices.
         n_way: The number of candidates in retrieval, at most the smallest gallery.
             Null means that whole gallery.
+        train_fraction: The share of the training images to use.
         val_fraction: The share of training images drawn for validation.
         test_fraction: The share of images drawn for testing, if the data has no split.
         split_seed: Seeds those draws, and nothing else.
@@ -59,18 +75,23 @@ class BrainDataModule(LightningDataModule):
     root: str | Path
     subjects: Subjects = None
     held_out: Subjects = None
+    inherited: dict[str, float] | None = None
     images: str | Path | None = None
+    annotations: str | Path | None = None
+    labels: bool = False
     backbone: str = "clip-l14"
     layer: int = -1
     grid: int | None = None
     tokens: list[int] | None = None
     sessions: int | None = None
+    normalisation: Literal["session", "pooled", "none"] = "session"
     average: bool = False
     repeats: int | None = None
     test_repeats: int | None = None
     voxels: int | None = None
     batch_size: int = 32
     n_way: int | None = None
+    train_fraction: float = 1.0
     val_fraction: float = 0.1
     test_fraction: float = 0.2
     split_seed: int = 0
@@ -78,6 +99,7 @@ class BrainDataModule(LightningDataModule):
     def __post_init__(self) -> None:
         super().__init__()
         check_range("--data.batch_size", self.batch_size, 2, 65_536)
+        check_range("--data.train_fraction", self.train_fraction, 0.001, 1)
         check_range("--data.val_fraction", self.val_fraction, 0, 0.9)
         check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
         check_range("--data.layer", self.layer, -1000, 1000)
@@ -99,8 +121,13 @@ class BrainDataModule(LightningDataModule):
     @cached_property
     def selection(self) -> Selection:
         """The chosen subjects' trials and the split."""
-        layout, fractions = self.open_layout(), (self.val_fraction, self.test_fraction)
-        return select(layout, self.subjects, self.held_out, *fractions, self.split_seed)
+        layout = self.open_layout()
+        if self.sessions and layout.dataset != "nsd":
+            log.info("--data.sessions is for NSD's layouts. This data is used whole.")
+        shares = Shares(
+            self.train_fraction, self.val_fraction, self.test_fraction, self.split_seed
+        )
+        return select(layout, self.subjects, self.held_out, self.inherited or {}, shares)
 
     def open_layout(self) -> Layout:
         """The reader. A data set's DataModule overrides this to hand it its options."""
@@ -120,7 +147,12 @@ class BrainDataModule(LightningDataModule):
     def make_recipe(self) -> store.Recipe:
         """What a data set's DataModule overrides to prepare responses its own way."""
         return store.Recipe(
-            self._common_shape(), self.average, self.repeats, self.test_repeats
+            self._common_shape(),
+            self.average,
+            self.repeats,
+            self.test_repeats,
+            z_score=self.normalisation != "none",
+            pooled=self.normalisation == "pooled",
         )
 
     def _common_shape(self) -> tuple[int, ...]:
@@ -138,7 +170,8 @@ class BrainDataModule(LightningDataModule):
         if self.voxels and self.voxels < largest[0]:
             raise InputError(
                 f"--data.voxels is {self.voxels:,}, which would discard data: the "
-                f"responses are {found}. Raise it, or set it to null."
+                f"responses are {found}. Raise it, or set it to null. With --base, it "
+                "is the base run that needs it raised."
             )
         return (self.voxels,) if self.voxels else largest
 
@@ -152,9 +185,9 @@ class BrainDataModule(LightningDataModule):
         return {
             name: store.prepare(
                 self._responses[name],
-                self.selection.layout.sources(name)[0],
+                self.selection.layout.sources(name),
                 table,
-                self.selection.split,
+                self.selection.own_splits[name],
                 self.recipe,
                 self._fingerprints[name],
             )
@@ -167,16 +200,23 @@ class BrainDataModule(LightningDataModule):
         return list(self.selection.split)
 
     @cached_property
+    def label_table(self) -> LabelTable:
+        """Those images' labels."""
+        place = Path(self.annotations).expanduser() if self.annotations else None
+        return read_labels(self.selection.layout, self.image_names, place)
+
+    @cached_property
     def targets(self) -> Targets:
-        """Those images' tokens, in float16, and their perceptual weights."""
+        """Those images' tokens and perceptual weights, or else their labels."""
+        nothing = torch.zeros(len(self.image_names), 0)
+        if self.labels:
+            return Targets(nothing, nothing, torch.from_numpy(self.label_table.present))
+        return Targets(*self._encode(self.image_names, self.selection.content), nothing)
+
+    def _encode(self, names: list[str], content: str) -> tuple[Tensor, Tensor]:
+        images = self.selection.layout.images
         tokens, weights = cached_features(
-            self._backbone,
-            self.layer,
-            self.grid,
-            self.selection.layout.images,
-            self.image_names,
-            self.selection.content,
-            self._device,
+            self._backbone, self.layer, self.grid, images, names, content, self._device
         )
         if self.tokens is not None:
             kept = sorted(set(self.tokens))
@@ -187,7 +227,7 @@ class BrainDataModule(LightningDataModule):
                 )
             tokens, weights = tokens.take(kept, 1), weights.take(kept, 1)
             weights /= weights.sum(1, keepdims=True)
-        return Targets(torch.from_numpy(tokens), torch.from_numpy(weights))
+        return torch.from_numpy(tokens), torch.from_numpy(weights)
 
     @property
     def features(self) -> Tensor:
@@ -199,29 +239,41 @@ class BrainDataModule(LightningDataModule):
         """Whether the data is simulated."""
         return self.selection.layout.simulated
 
-    @property
+    @cached_property
     def shapes(self) -> Shapes:
         """The sizes that a model is built for."""
-        subjects, (_, tokens, features) = tuple(self.prepared), self.features.shape
+        subjects, sample, labels = tuple(self.prepared), self.features, []
+        if self.labels:
+            # The encoder still has as many tokens as the backbone. One image tells that.
+            first, labels = self.image_names[:1], self.label_table.names
+            content = digest(self.selection.layout.images.identities(first))
+            sample, _ = self._encode(first, content)
+        _, tokens, features = sample.shape
+        held_out = self.selection.held_out
         return Shapes(
-            subjects, self.recipe.shape, tokens, features, self.selection.held_out
+            subjects, self.recipe.shape, tokens, features, held_out, tuple(labels)
         )
 
     @property
     def fingerprint(self) -> str:
         """A digest of the data's content and the backbone, wherever their files lie."""
-        backbone = self._backbone.identity()
-        return digest([self._fingerprints, self.selection.content, backbone])
+        parts: list[object] = [self._fingerprints, self.selection.content, self._backbone.identity()]
+        if self.labels:
+            names, present = self.label_table
+            parts += [names, np.argwhere(present).tolist()]
+        return digest(parts)
 
     def describe(self) -> dict[str, Any]:
         """What was found, for the terminal and the results."""
         layout = self.selection.layout
+        steps = layout.normalised, _NORMALISATIONS[self.normalisation]
         return {
             "layout": layout.name,
             "test_split": "given" if self.selection.has_stated_split else "drawn",
             "backbone": self._backbone.identity()
             | {"layer": self.layer, "grid": self.grid},
-            "normalisation": "z-scores by session, from training trials",
+            "normalisation": "; then ".join(filter(None, steps)),
+            "inherited": list(self.selection.inherited),
             "held_out": list(self.selection.held_out),
             "subjects": {
                 name: {"response": list(blocks[0].shape[1:])}
@@ -240,7 +292,7 @@ class BrainDataModule(LightningDataModule):
 
     def prepare_data(self) -> None:
         """Build the caches. Responses come first, as their faults are found sooner."""
-        _ = self.prepared, self.targets
+        _ = self.prepared, self.shapes
 
     @property
     def _device(self) -> torch.device:

@@ -42,8 +42,9 @@ def select_channels(wanted: str | Sequence[str], names: Sequence[str]) -> list[i
         if not matches:
             raise InputError(
                 f"--data.channels names '{item}', but the data's {len(names)} channels are "
-                f"{listed(names, 64)}. Choose from those, or use the raw recordings, from "
-                "which `hypbrena prepare --data.root RAW` makes all 63 at 250 Hz."
+                f"{listed(names, 64)}. Choose from those, or name the raw recordings: "
+                "`hypbrena prepare --config brena --data.root RAW --data.channels all` "
+                "makes all 63 at 250 Hz."
             )
         chosen |= matches
     return [i for i in front_to_back(names) if i in chosen]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from data_modules.errors import InputError
-from data_modules.readers.base import Trials
+from data_modules.readers.base import UNUSED, Trials
 
 SPLITS = ("train", "val", "test")
 
@@ -30,6 +30,22 @@ def split_images(
     return split | _draw(lacking, split, "val", val_fraction, seed)
 
 
+def _shuffled(names: Iterable[str], purpose: str, seed: int) -> list[str]:
+    """In an order in which a name's place depends on no other name."""
+    return sorted(
+        names, key=lambda n: hashlib.sha256(f"{seed}/{purpose}/{n}".encode()).digest()
+    )
+
+
+def thinned(split: Mapping[str, str], fraction: float, seed: int) -> dict[str, str]:
+    """`split` with only a share of its training images, which holds any smaller share."""
+    training = _shuffled((name for name in split if split[name] == "train"), "share", seed)
+    return {
+        **split,
+        **dict.fromkeys(training[max(2, round(fraction * len(training))) :], UNUSED),
+    }
+
+
 def _draw(
     tables: Iterable[Trials],
     split: Mapping[str, str],
@@ -38,10 +54,6 @@ def _draw(
     seed: int,
 ) -> dict[str, str]:
     """The training images that each table gives to `side`, in whole concepts."""
-
-    def rank(concept: str) -> bytes:
-        return hashlib.sha256(f"{seed}/{side}/{concept}".encode()).digest()
-
     drawn: dict[str, str] = {}
     for table in tables:
         members = defaultdict(set)
@@ -50,7 +62,7 @@ def _draw(
                 members[concept].add(name)
         wanted = max(FEWEST_DRAWN, round(fraction * sum(map(len, members.values()))))
         own: set[str] = set()
-        for concept in sorted(members, key=rank):
+        for concept in _shuffled(members, side, seed):
             if len(own) < wanted:
                 own |= members[concept]
         drawn |= dict.fromkeys(own, side)

@@ -19,7 +19,7 @@ class ThingsEEGDataModule(BrainDataModule):
     Args:
         channels: Names such as Oz, groups such as o, po or p, visual for those three,
             or all. Null means the 17 visual ones.
-        window: The start and the end in seconds after the onset, such as [0, 0.5]; the
+        window: The start and the end in seconds after the onset, such as 0.1,0.5; the
             end is left out. Null means from the onset on.
         rate: Refuse data at any other rate in Hz. Null takes the data's own.
     """
@@ -27,7 +27,7 @@ class ThingsEEGDataModule(BrainDataModule):
     average: bool = True
     n_way: int | None = 200
     channels: str | list[str] | None = None
-    window: tuple[float, float] | None = None
+    window: str | tuple[float, float] | None = None
     rate: float | None = None
 
     def _axes(self) -> Axes | None:
@@ -52,9 +52,9 @@ class ThingsEEGDataModule(BrainDataModule):
         if self.rate is not None and self.rate != axes.rate:
             raise InputError(
                 f"--data.rate is {self.rate:g} Hz, but {self.root} holds {axes.summary()}, "
-                "which is never resampled. Leave the option out, or use the raw "
-                "recordings, from which `hypbrena prepare --data.root RAW` makes 63 "
-                "channels at 250 Hz."
+                "which is never resampled. Leave the option out, or name the raw "
+                "recordings: `hypbrena prepare --config brena --data.root RAW` makes "
+                "250 Hz."
             )
         wanted = "visual" if self.channels is None else self.channels
         channels, samples = select_channels(wanted, axes.channels), self._samples(axes)
@@ -62,12 +62,18 @@ class ThingsEEGDataModule(BrainDataModule):
             recipe,
             shape=(len(channels), samples[1] - samples[0]),
             crop=(channels, samples),
-            z_score=axes.whitening is None,
+            z_score=recipe.z_score and axes.whitening is None,
         )
 
     def _samples(self, axes: Axes) -> tuple[int, int]:
         first, last = axes.times[0], round(axes.times[-1] + 1 / axes.rate, 6)
-        start, end = self.window or (0, last)
+        try:
+            start, end = map(float, str(self.window or (0, last)).strip("[]()").split(","))
+        except ValueError:
+            raise InputError(
+                f"--data.window is {self.window}. Give a start and an end in seconds, such "
+                "as 0.1,0.5."
+            ) from None
         begin, stop = np.searchsorted(axes.times, [start - 1e-7, end - 1e-7]).tolist()
         if not (first <= start and end <= last and begin < stop):
             raise InputError(

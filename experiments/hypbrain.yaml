@@ -1,4 +1,4 @@
-# HypBrain at the paper's size, on all 257 tokens of CLIP ViT-L/14.
+# HypBrain at the paper's size, on all 576 tokens of Janus-Pro's vision tower.
 model:
   class_path: hypbrena.tasks.Retrieval
   init_args:
@@ -14,8 +14,9 @@ model:
     lr: 2.0e-4
     weight_decay: 0.1
 data:
-  backbone: clip-l14
+  backbone: janus-pro
   grid: null
+  sessions: 37
   batch_size: 32
 trainer:
   max_epochs: 200

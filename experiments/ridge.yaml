@@ -4,4 +4,5 @@ model:
 data:
   backbone: clip-l14
   grid: 0
+  sessions: 37
   voxels: null

@@ -1,16 +1,25 @@
-"""N-way retrieval in both directions."""
+"""N-way retrieval in both directions, and the scores of labels."""
 
 import numpy as np
 import torch
-from scipy.stats import hypergeom
+from scipy.stats import hypergeom, rankdata
 from torch import Tensor
 from torchmetrics import Metric
+from torchmetrics.functional import classification
 from torchmetrics.utilities import dim_zero_cat
 
 from data_modules.errors import InputError
 
 DIRECTIONS = ("brain_to_image", "image_to_brain")
 TOP_K = (1, 5)
+
+
+def _check_finite(scores: Tensor) -> None:
+    if not scores.isfinite().all():
+        raise InputError(
+            "The model gives scores that are not finite, so it cannot be evaluated. "
+            "Training has diverged: lower --model.lr."
+        )
 
 
 class NWayRetrieval(Metric):
@@ -47,11 +56,7 @@ class NWayRetrieval(Metric):
                 f"{self.n_way}-way retrieval needs a square matrix of at least that "
                 f"size, and at least 2 ways; the scores are {tuple(scores.shape)}."
             )
-        if not scores.isfinite().all():
-            raise InputError(
-                "The model gives scores that are not finite, so it cannot be "
-                "evaluated. Training has diverged: lower --model.lr."
-            )
+        _check_finite(scores)
         right = scores.diagonal()
         rivals = (
             torch.stack(
@@ -83,3 +88,52 @@ def chance(n_way: int) -> dict[str, float]:
     """What guessing scores, under the names that `NWayRetrieval` gives."""
     top_k = {f"{d}_top{k}": min(1, k / n_way) for d in DIRECTIONS for k in TOP_K}
     return top_k | {"two_way": 0.5}
+
+
+class LabelScores(Metric):
+    """Macro mAP and AUC, and the Hamming loss at probability 0.5.
+
+    mAP and AUC are over the labels that have both classes, as the others have neither.
+    `update` takes logits and 0/1 truths, both (images, labels). `compute` also gives those
+    labels' indices, `scored`, each one's `ap`, and with `chance_` what a constant
+    prediction of no label scores.
+    """
+
+    full_state_update = False
+    logits: list[Tensor]
+    truths: list[Tensor]
+
+    def __init__(self, sync_on_compute: bool = True) -> None:
+        super().__init__(sync_on_compute=sync_on_compute)
+        self.add_state("logits", [], dist_reduce_fx="cat")
+        self.add_state("truths", [], dist_reduce_fx="cat")
+
+    def update(self, logits: Tensor, truths: Tensor) -> None:
+        _check_finite(logits)
+        self.logits.append(logits)
+        self.truths.append(truths.long())
+
+    def compute(self) -> dict[str, Tensor]:
+        logits, truths = dim_zero_cat(self.logits), dim_zero_cat(self.truths)
+        shares = truths.double().mean(0)
+        (scored,) = torch.where((shares > 0) & (shares < 1))
+        if not len(scored):
+            raise InputError(
+                f"No label is both present and absent among these {len(truths)} images, so "
+                "mAP and AUC are undefined. Add images, or raise --data.val_fraction."
+            )
+        # Ranks keep the order of large logits, which a sigmoid would tie.
+        ranks = torch.from_numpy(rankdata(logits.numpy(force=True), axis=0) / len(logits))
+        columns = [(ranks[:, i], truths[:, i].cpu()) for i in scored.tolist()]
+        ap = torch.stack([classification.binary_average_precision(*c) for c in columns])
+        auc = torch.stack([classification.binary_auroc(*c) for c in columns])
+        return {
+            "map": ap.mean(),
+            "auc": auc.mean(),
+            "hamming": classification.binary_hamming_distance((logits > 0).long(), truths),
+            "chance_map": shares[scored].mean(),
+            "chance_auc": torch.tensor(0.5),
+            "chance_hamming": shares.mean(),
+            "scored": scored,
+            "ap": ap,
+        }

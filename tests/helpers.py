@@ -29,6 +29,8 @@ TINY = [
 ]
 """Options for a run that takes a second."""
 
+TINY_LABELS = ["--config=hypbrain-labels-small", *TINY[1:]]
+
 TINY_BRENA = [
     "--config=brena-small",
     "--data.backbone=pixels",
@@ -60,6 +62,7 @@ def random_batch(size=8, seed=0, shapes=SHAPES, dtype=torch.float32):
         image,
         targets[image].to(dtype),
         torch.randn(size, shapes.tokens, generator=random).softmax(1)[image].to(dtype),
+        torch.rand(size, len(shapes.labels), generator=random)[image] < 0.3,
     )
 
 
@@ -77,6 +80,8 @@ def write_plain(root, subjects=(("sub-01", 6),), images=40, split=True):
     for i in range(images):
         pixels = random.integers(0, 256, (8, 8, 3), np.uint8)
         Image.fromarray(pixels).save(root / "images" / f"{i:02d}.png")
+    labels = (f"{i:02d}.png,{'odd' if i % 2 else 'even'}|any" for i in range(images))
+    (root / "labels.csv").write_text("\n".join(["image,labels", *labels]))
     rows = [
         f"{i:02d}.png" + split * (",test" if i >= images - 10 else ",train")
         for i in [*range(images)] * 2

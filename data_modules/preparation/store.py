@@ -34,6 +34,7 @@ class Recipe:
         test_repeats: The same for test images.
         crop: The channels to keep, and the range of samples.
         z_score: Whether to z-score, which whitened data does not need.
+        pooled: Whether that takes all sessions as one.
     """
 
     shape: tuple[int, ...]
@@ -42,11 +43,12 @@ class Recipe:
     test_repeats: int | None = None
     crop: tuple[list[int], tuple[int, int]] | None = None
     z_score: bool = True
+    pooled: bool = False
 
 
 def prepare(
     blocks: Sequence[np.ndarray],
-    source: Path,
+    sources: Sequence[Path],
     trials: Trials,
     split: Mapping[str, str],
     recipe: Recipe,
@@ -56,7 +58,7 @@ def prepare(
 
     Args:
         blocks: The responses, as the reader gives them.
-        source: Their file, for messages.
+        sources: The file of each block, for messages.
         trials: Their trial table.
         split: Each image's split.
         recipe: What to do with them.
@@ -64,33 +66,43 @@ def prepare(
     """
 
     def build(folder: Path) -> None:
-        responses = _joined(blocks, recipe)
-        _check_finite(responses, source)
-        _write(folder, responses, trials, split, recipe)
+        _write(folder, _joined(blocks, sources, recipe), trials, split, recipe)
 
     return cached("responses", {"fingerprint": fingerprint} | asdict(recipe), build)
 
 
-def _joined(blocks: Sequence[np.ndarray], recipe: Recipe) -> np.ndarray:
-    """All trials' values, (trials, values). A single whole block stays mapped."""
-    if recipe.crop:
-        channels, (begin, stop) = recipe.crop
-        blocks = [block[:, :, begin:stop][:, channels] for block in blocks]
-    responses = np.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
-    return responses.reshape(len(responses), -1)
+def _joined(
+    blocks: Sequence[np.ndarray], sources: Sequence[Path], recipe: Recipe
+) -> np.ndarray:
+    """All trials' values, checked, as (trials, values). One whole block stays mapped."""
+    step = max(1, _CHUNK // blocks[0][0].size)
+    copy = None
+    if recipe.crop or len(blocks) > 1:
+        shape = recipe.shape if recipe.crop else blocks[0].shape[1:]
+        copy = np.empty((sum(map(len, blocks)), *shape), np.float32)
+    done = 0
+    for block, source in zip(blocks, sources, strict=False):
+        for start in range(0, len(block), step):
+            chunk = block[start : start + step]
+            if recipe.crop:
+                channels, (begin, stop) = recipe.crop
+                chunk = chunk[:, channels, begin:stop]
+            _check_finite(chunk.reshape(len(chunk), -1), source, start)
+            if copy is not None:
+                copy[done : done + len(chunk)] = chunk
+            done += len(chunk)
+    return np.asarray(blocks[0] if copy is None else copy).reshape(done, -1)
 
 
-def _check_finite(responses: np.ndarray, source: Path) -> None:
-    step = max(1, _CHUNK // responses.shape[1])
-    for start in range(0, len(responses), step):
-        finite = np.isfinite(responses[start : start + step])
-        if not finite.all():
-            row, column = np.argwhere(~finite)[0]
-            raise InputError(
-                f"{source}: the responses have {responses[start + row, column]} in row "
-                f"{start + row}, column {column} (counting from 0). Expected finite "
-                "numbers, with no NaN. Drop or fill the trials or voxels that lack data."
-            )
+def _check_finite(rows: np.ndarray, source: Path, first: int) -> None:
+    if not np.isfinite(rows).all():
+        row, column = np.argwhere(~np.isfinite(rows))[0]
+        raise InputError(
+            f"{source}: the responses have {rows[row, column]} in row {first + row}, "
+            f"column {column} (trials and their values in use, counted from 0). "
+            "Expected finite numbers, with no NaN. Drop or fill the trials or voxels that "
+            "lack data."
+        )
 
 
 def _repeats(images: np.ndarray, rows: np.ndarray, first: int | None) -> list[np.ndarray]:
@@ -113,6 +125,8 @@ def _write(
     recipe: Recipe,
 ) -> None:
     images, sessions = np.array(trials.images), np.array(trials.sessions)
+    if recipe.pooled:
+        sessions = np.full_like(sessions, "1")
     sides = np.array([split[name] for name in trials.images])
     groups = {
         side: _repeats(

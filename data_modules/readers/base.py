@@ -115,7 +115,7 @@ class Layout(ABC):
 
     @abstractmethod
     def sources(self, subject: str) -> list[Path]:
-        """The files whose content decides `responses`, the main one first."""
+        """The files whose content decides `responses`, first one for each block."""
 
     @abstractmethod
     def responses(self, subject: str) -> list[np.ndarray]:
@@ -126,6 +126,10 @@ class Layout(ABC):
 
     def axes(self, subject: str) -> Axes | None:
         """The channels' names and the samples' times, if the files have them."""
+        return None
+
+    def settings(self, subject: str) -> object:
+        """Whatever else decides `responses`, such as a region, as JSON can hold it."""
         return None
 
     def missing(self, subjects: list[str]) -> list[Path]:

@@ -13,7 +13,7 @@ TITLE_ROWS = 30
 
 
 def read_table(
-    path: Path, key: str, optional: Sequence[str] = ()
+    path: Path, key: str, optional: Sequence[str] = (), may_be_empty: Sequence[str] = ()
 ) -> tuple[list[int], dict[str, list[str]]]:
     """Read the column `key` and those of `optional` that the table has.
 
@@ -21,7 +21,8 @@ def read_table(
     any letter case. Rows above it, empty rows and spaces around cells are ignored.
 
     Returns:
-        Each row's line number, and the columns by name. No cell is empty.
+        Each row's line number, and the columns by name. No cell is empty, except in the
+        columns `may_be_empty`.
     """
     with reading(path, "a table in UTF-8", "Save it as CSV UTF-8."):
         text = path.read_text(encoding="utf-8-sig")
@@ -47,7 +48,7 @@ def read_table(
             raise InputError(f"{path} has the column '{name}' twice. Remove one.")
         for i in places:
             columns[name] = [row[i] if i < len(row) else "" for row in rows.values()]
-            if "" in columns[name]:
+            if "" in columns[name] and name not in may_be_empty:
                 raise InputError(
                     f"{path}, line {list(rows)[columns[name].index('')]}: the column "
                     f"'{name}' is empty. Fill it in on every row, or remove the row if "

@@ -153,12 +153,27 @@ class ThingsEEG(Layout):
                 f"{self.images.folder} has {len(unseen):,} more: {listed(unseen, 3)}. "
                 "Add the missing sessions, or remove the images that do not belong."
             )
+        self._check_repeats(blocks)
         concepts, shared = list(map(concept, images)), self._shared_concepts()
         splits = [
             UNUSED if side == "train" and name in shared else side
             for side, name in zip(sides, concepts, strict=True)
         ]
         return Trials(self.folders[subject], images, splits, ["1"] * len(images), concepts)
+
+    def _check_repeats(self, blocks: list[Block]) -> None:
+        """By design all images have equally many trials. If not, a file is not whole."""
+        for side in SIDES:
+            own = [block for block in blocks if block.side == side]
+            counts = Counter(name for block in own for name in self._pair(block))
+            most = max(counts.values())
+            if short := sorted(name for name, count in counts.items() if count < most):
+                files = (f"{b.source} ({len(b.shown):,} trials)" for b in own)
+                raise InputError(
+                    f"{listed(short, 3)} have fewer trials than the {most} of other "
+                    f"images, in {listed(files)}. Download the file that falls short "
+                    "again, or add the missing session: they go in pairs."
+                )
 
     def _pair(self, block: Block) -> list[str]:
         rows = self.images.rows[block.side]
@@ -178,6 +193,7 @@ class ThingsEEG(Layout):
         for block in blocks:
             left_out.update(block.counts)
         return {
+            "sessions": len(blocks) // 2 if blocks[0].axes.origin == "raw" else None,
             "source": blocks[0].axes.summary(),
             "trials_left_out": dict(left_out),
             "test_concepts_removed_from_training": sorted(self._shared_concepts()),

@@ -135,6 +135,11 @@ class RawThingsEEG(ThingsEEG):
         sessions = self._sessions(subject)
         for pair in track(sessions, len(sessions), f"Preprocessing {subject}"):
             key = {"raw": [file_digest(path) for path in pair]}
+            if len(set(key["raw"])) == 1:
+                raise InputError(
+                    f"{pair[0]} and {pair[1]} are the same recording, which would leak. "
+                    "Download both again."
+                )
             entry = cached("epochs", key, partial(_prepare_session, pair))
             blocks += map(partial(read_block, entry), SIDES, pair)
         return blocks

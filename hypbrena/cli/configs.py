@@ -13,10 +13,19 @@ from data_modules.errors import InputError, reading
 
 
 class Arguments(NamedTuple):
-    """What to give the parser, and the data's folder, which decides the DataModule."""
+    """What to give the parser, and what must be known before it is built.
+
+    Attributes:
+        argv: The arguments.
+        root: The data's folder, which decides the DataModule.
+        base: A run to add subjects to, whose options are the defaults.
+        trust: Whether classes that it names may be imported.
+    """
 
     argv: list[str]
     root: Path | None
+    base: Path | None = None
+    trust: bool = False
 
 
 def presets() -> dict[str, Path]:
@@ -30,9 +39,15 @@ def arrange(argv: Sequence[str]) -> Arguments:
     parser = argparse.ArgumentParser("hypbrena fit", add_help=False, allow_abbrev=False)
     parser.add_argument("-c", "--config", action="append", default=[])
     parser.add_argument("--data.root", dest="root")
+    parser.add_argument("--base")
+    parser.add_argument("--trust", action="store_true")
     known, flags = parser.parse_known_args(argv)
     configs = [path for name in known.config for path in _find(name)]
-    roots = [check_yaml(path).get("data.root") for path in configs] + [known.root]
+    typed = {key: value for path in configs for key, value in check_yaml(path).items()}
+    named = known.base or typed.get("base", "null")
+    base = None if named == "null" else Path(named).expanduser()
+    theirs = check_yaml(base / "config.yaml").get("data.root") if base else None
+    roots = [theirs, typed.get("data.root"), known.root]
     root = next((root for root in reversed(roots) if root is not None), None)
     ordered = [f"--config={path}" for path in configs] + flags
     if not root:
@@ -45,7 +60,7 @@ def arrange(argv: Sequence[str]) -> Arguments:
             "simulate nsd DIR` writes a small one to try."
         )
     path = Path(root).expanduser().absolute()
-    return Arguments([*ordered, f"--data.root={path}"], path)
+    return Arguments([*ordered, f"--data.root={path}"], path, base, known.trust)
 
 
 def _find(name: str, or_file: bool = True) -> list[Path]:
@@ -64,7 +79,7 @@ def _find(name: str, or_file: bool = True) -> list[Path]:
 
 def check_yaml(path: Path) -> dict[str, str]:
     """Refuse what YAML would silently misread, and give each value as it was typed."""
-    with reading(path, "YAML in UTF-8", "Save it as UTF-8."):
+    with reading(path, "YAML in UTF-8", "Check the path, and save it as UTF-8."):
         text = path.read_text(encoding="utf-8-sig")
     try:
         document = yaml.compose(text, yaml.SafeLoader)

@@ -23,7 +23,10 @@ def parser_error(error: ArgumentError) -> InputError:
     """The parser's complaint, without its account of the types that it tried."""
     lines = (line.strip(" -") for line in str(error).splitlines())
     told = dict.fromkeys(x for x in lines if x and not re.match(_PARSER_INTERNALS, x))
-    return InputError(f"{' '.join(told)}\n`hypbrena fit --help` lists the options.")
+    return InputError(
+        f"{' '.join(told)}\n`hypbrena fit --data.root DIR --help` lists the "
+        "options for that data."
+    )
 
 
 def check_trainer(options: Mapping[str, Any]) -> None:

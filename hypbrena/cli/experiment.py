@@ -19,13 +19,15 @@ from data_modules.errors import InputError, check_range
 from hypbrena.cli.configs import presets
 from hypbrena.cli.errors import check_trainer, parser_error, trainer_errors
 from hypbrena.cli.hardware import choose_hardware
-from hypbrena.runs.folder import FORMAT, check_format
+from hypbrena.runs.folder import FORMAT, Run, check_format
 from hypbrena.tasks import Evaluation, Task
 
 _INCIDENTAL = (
     "save_every",
     "data.root",
     "data.images",
+    "data.annotations",
+    "base",
     "trainer.enable_progress_bar",
     "trainer.default_root_dir",
 )
@@ -101,6 +103,13 @@ class Experiment(LightningCLI):
                 60.0,
                 "Seconds between checkpoints; 0 is each epoch.",
             ),
+            ("base", str | None, None, "A finished run to add the chosen subjects to."),
+            (
+                "freeze",
+                bool,
+                True,
+                "With --base, train the new subjects' own weights only.",
+            ),
             ("graph", bool, True, "Replay the step as a CUDA graph on one GPU."),
             ("seed_everything", int, 0, "Seeds the weights and the order of batches."),
             ("format", int, FORMAT, "The version of a stored configuration."),
@@ -124,6 +133,7 @@ class Experiment(LightningCLI):
         check_range("--seed_everything", self.config.seed_everything, 0, 2**32 - 1)
 
     def instantiate_classes(self) -> None:
+        self.config.data.labels = resolve_name(self.config.model.class_path).needs_labels
         try:
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:
@@ -191,10 +201,14 @@ class Experiment(LightningCLI):
         """The whole configuration, as it holds from any working directory."""
         config = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
         del config["out"]
-        config["data"]["subjects"] = list(self.data.selection.tables)
-        config["data"]["held_out"] = list(self.data.selection.held_out) or None
-        if images := config["data"]["images"]:
-            config["data"]["images"] = str(Path(images).expanduser().absolute())
+        selection = self.data.selection
+        config["data"]["subjects"] = [
+            s for s in selection.tables if s not in selection.inherited
+        ]
+        config["data"]["held_out"] = list(selection.held_out) or None
+        for key in ("images", "annotations"):
+            if place := config["data"][key]:
+                config["data"][key] = str(Path(place).expanduser().absolute())
         return config
 
     def settings(self) -> dict[str, Any]:
@@ -204,6 +218,10 @@ class Experiment(LightningCLI):
     def fingerprint(self) -> dict[str, str]:
         """Digests of the data, and of the source file of each of the user's classes."""
         digests = {"the data": self.data.fingerprint}
+        if self.config.base:
+            digests["the base run"] = file_digest(
+                Run(Path(self.config.base)).checkpoints / "best.ckpt"
+            )
         for key, path in leaves(self.resolved()["model"]):
             if key.endswith("class_path") and not path.startswith("hypbrena."):
                 digests[path] = file_digest(Path(inspect.getfile(resolve_name(path))))

@@ -13,16 +13,19 @@ import yaml
 from data_modules import BrainDataModule
 from data_modules.cache import cache_root
 from data_modules.datasets import datamodule_for
+from data_modules.errors import InputError
 from hypbrena.cli import terminal
 from hypbrena.cli.configs import Arguments
 from hypbrena.cli.errors import stoppable, trainer_errors
 from hypbrena.cli.experiment import Experiment
+from hypbrena.cli.stored import check_base, on_top_of
 from hypbrena.runs import results
-from hypbrena.runs.checkpoints import Keeper
+from hypbrena.runs.checkpoints import Keeper, read_checkpoint
 from hypbrena.runs.folder import Run
 from hypbrena.runs.history import History
 from hypbrena.runs.report import write_report
-from hypbrena.tasks.base import MONITOR
+from hypbrena.tasks.network import Network
+from hypbrena.tasks.transfer import Inheritance
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +33,9 @@ log = logging.getLogger(__name__)
 def _parse(
     arguments: Arguments, datamodule: type[BrainDataModule] | None = None
 ) -> Experiment:
-    argv, root = arguments
+    argv, root, base, trust = arguments
     datamodule = datamodule or (datamodule_for(root) if root else BrainDataModule)
-    experiment = Experiment(argv, datamodule)
+    experiment = Experiment(on_top_of(base, argv, trust) if base else argv, datamodule)
     # The backbone runs on the trainer's device.
     experiment.data.trainer, _ = experiment.new_trainer()
     return experiment
@@ -56,7 +59,10 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
         return _show(run, run.read(run.results))
     if leads:
         run.check_settings(settings)
-    terminal.show_data(data.describe(), data.simulated)
+    found = data.describe()
+    if base := experiment.config.base:
+        check_base(Path(base), settings, data.selection.split, found["backbone"])
+    terminal.show_data(found, data.simulated)
     data.prepare_data()
 
     heading = "# The data is simulated.\n" if data.simulated else ""
@@ -102,6 +108,13 @@ def _train(
 ) -> dict[str, Any]:
     """The best checkpoint's content. With `follow`, repeat its run without validation."""
     config, task = experiment.config, experiment.new_task()
+    if config.base:
+        if not isinstance(task, Network):
+            raise InputError(
+                "Ridge shares nothing between subjects. Fit it without --base."
+            )
+        trained = read_checkpoint(Run(Path(config.base)).checkpoints / "best.ckpt")
+        task.inheritance = Inheritance(trained, config.freeze)
     overrides: dict[str, Any] = {}
     if follow:
         task.choices = {name: list(each) for name, each in follow["choices"].items()}
@@ -139,18 +152,21 @@ def _conclude(
     if config.test:
         test, _ = experiment.evaluate(final, final_data, "test")
         results.write_scores(run, test, data)
-        outcome |= results.summary(test)
+        outcome |= test.summary()
     found = data.describe()
     together = "joint" if len(task.shapes.subjects) > 1 else "single-subject"
+    if config.base:
+        together = (
+            f"new subject, with the shared part {'frozen' if config.freeze else 'tuned'}"
+        )
     outcome |= {
-        "validation": results.summary(validation),
+        "validation": validation.summary(),
         "protocol": {
             "training": "leave-subject-out" if task.shapes.held_out else together,
             "gallery": "the images shown",
-            "selection": "last" if best["score"] is None else MONITOR,
+            "selection": "last" if best["score"] is None else task.monitor,
             "refit": config.refit,
             "normalisation": found["normalisation"],
-            "draws": task.draws,
         },
         "choices": best["choices"],
         "bounds_reached": task.bounds_reached(),
@@ -176,10 +192,9 @@ def publish(run: Run, outcome: Mapping[str, Any]) -> None:
 
 
 def show_scores(side: str, scores: Mapping[str, Any], simulated: bool) -> None:
-    """Print a `results.summary`."""
-    title = f"{side} accuracy in %, {scores['n_way']}-way"
-    title += ", on simulated data" if simulated else ""
-    terminal.show_table(title, results.HEADINGS.values(), results.table(scores))
+    """Print a `Evaluation.summary`."""
+    title, headings, rows = results.table(side, scores)
+    terminal.show_table(title + ", on simulated data" * simulated, headings, rows)
 
 
 def _show(run: Run, outcome: Mapping[str, Any]) -> None:

@@ -71,6 +71,8 @@ def show_data(found: Mapping[str, Any], simulated: bool) -> None:
             say(
                 f"    {subject['source']}" + (f"; left out: {left_out}" if left_out else "")
             )
+        if rois := subject.get("rois"):
+            say(f"    voxels: {listed((f'{roi} {n:,}' for roi, n in rois.items()), 20)}")
         if removed := subject.get("test_concepts_removed_from_training"):
             say(f"    removed from training, as they are test concepts: {listed(removed)}")
     if "channels" in found:

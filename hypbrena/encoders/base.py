@@ -1,6 +1,7 @@
 """What every encoder provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from torch import Tensor, nn
 
@@ -28,3 +29,7 @@ class Encoder(nn.Module, ABC):
         Returns:
             Points of the space, (batch, tokens, width).
         """
+
+    def own_parameters(self, subject: int) -> Iterable[nn.Parameter]:
+        """The parameters that serve this subject alone."""
+        return ()

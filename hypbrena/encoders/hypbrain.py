@@ -1,6 +1,7 @@
 """HypBrain's encoder: a tokenizer for each subject, then one shared block."""
 
 import math
+from collections.abc import Iterable
 from typing import cast
 
 import torch
@@ -91,3 +92,6 @@ class HypBrain(Encoder):
     def forward(self, responses: Tensor, subject: Tensor) -> Tensor:
         tokens = self.tokenizer(responses.flatten(1), subject)
         return self.block(self.space.enter(tokens))
+
+    def own_parameters(self, subject: int) -> Iterable[nn.Parameter]:
+        return self.tokenizer.maps[subject].parameters()

@@ -24,6 +24,14 @@ class Space(nn.Module, ABC):
         """Turn the output of a linear map on raw features into points."""
 
     @abstractmethod
+    def leave(self, x: Tensor) -> Tensor:
+        """The inverse of `enter`."""
+
+    @abstractmethod
+    def sibling(self, name: str, curvature: float) -> "Space":
+        """Another space of this kind, with a learned curvature of its own if it has any."""
+
+    @abstractmethod
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Attention on points of shape (batch, heads, tokens, width)."""
 
@@ -52,6 +60,13 @@ class Space(nn.Module, ABC):
         """The angle by which each `specific` point misses its `general` one's cone."""
 
     @abstractmethod
+    def logits(self, x: Tensor, bases: Tensor, directions: Tensor) -> Tensor:
+        """Each point's side of each hyperplane: (n, width) to (n, planes).
+
+        A hyperplane passes through a row of `origins`, across a row of `directions`.
+        """
+
+    @abstractmethod
     def describe(self, points: Tensor) -> dict[str, Tensor]:
         """Scalars that tell where a set of points lies, for the log."""
 
@@ -76,6 +91,14 @@ class Lorentz(Space):
     def enter(self, x: Tensor) -> Tensor:
         # Eq. 2, from c = 1.
         return widen(x) * self.curvature().rsqrt()
+
+    def leave(self, x: Tensor) -> Tensor:
+        return x * self.curvature().sqrt()
+
+    def sibling(self, name: str, curvature: float) -> Space:
+        other = Lorentz(curvature)
+        other.curvature.name = name
+        return other
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return lorentz.attend(query, key, value, self.curvature())
@@ -106,6 +129,10 @@ class Lorentz(Space):
         angle = lorentz.exterior_angle(general, specific, c)
         return (angle - lorentz.half_aperture(general, c)).relu()
 
+    def logits(self, x: Tensor, bases: Tensor, directions: Tensor) -> Tensor:
+        c = self.curvature()
+        return lorentz.hyperplane_logits(x, bases[..., 1:] * c.rsqrt(), directions, c)
+
     def describe(self, points: Tensor) -> dict[str, Tensor]:
         c = self.curvature()
         saturated = lorentz.half_aperture(points, c) > torch.pi / 2 - 1e-6
@@ -123,6 +150,12 @@ class Flat(Space):
 
     def enter(self, x: Tensor) -> Tensor:
         return widen(x)
+
+    def leave(self, x: Tensor) -> Tensor:
+        return x
+
+    def sibling(self, name: str, curvature: float) -> Space:
+        return Flat()
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return F.scaled_dot_product_attention(query, key, value)
@@ -145,6 +178,9 @@ class Flat(Space):
 
     def entailment(self, general: Tensor, specific: Tensor) -> Tensor:
         return widen(general).new_zeros(general.shape[:-1])
+
+    def logits(self, x: Tensor, bases: Tensor, directions: Tensor) -> Tensor:
+        return ((x[:, None] - bases) * directions).sum(-1).to(widen(x).dtype)
 
     def describe(self, points: Tensor) -> dict[str, Tensor]:
         return {"radius": points.norm(dim=-1).mean()}

@@ -3,5 +3,6 @@
 from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.centroids import Centroids
 from hypbrena.objectives.global_local import GlobalLocal
+from hypbrena.objectives.hyperplanes import Hyperplanes
 
-__all__ = ["Centroids", "GlobalLocal", "Objective", "Pairs"]
+__all__ = ["Centroids", "GlobalLocal", "Hyperplanes", "Objective", "Pairs"]

@@ -48,7 +48,7 @@ class Objective(nn.Module, ABC):
 
     @abstractmethod
     def scores(self, pairs: Pairs) -> Tensor:
-        """How well each brain embedding matches each image's, (brains, images)."""
+        """How well each brain embedding matches each image's, or each label."""
 
     def local_scores(self, pairs: Pairs) -> Tensor | None:
         """A second such matrix, if any, which evaluation adds with a weight."""

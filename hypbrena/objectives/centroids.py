@@ -9,6 +9,18 @@ from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.losses import info_nce
 
 
+def moved_centre(
+    space: Space, tokens: Tensor, offsets: Tensor | None, subject: Tensor
+) -> Tensor:
+    """The brain's embedding: its tokens' centre, moved by the subject's offset if any."""
+    centre = space.pool(tokens)
+    return (
+        centre
+        if offsets is None
+        else space.translate(centre, offsets.index_select(0, subject))
+    )
+
+
 class Centroids(Objective):
     """Align the centroid of the brain's tokens with that of the image's (Eq. 7 to 13).
 
@@ -39,10 +51,7 @@ class Centroids(Objective):
         self.offsets = space.origins(len(shapes.subjects), width) if offsets else None
 
     def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        brain = self.space.pool(tokens)
-        if self.offsets is not None:
-            own = self.offsets.index_select(0, batch.subject)
-            brain = self.space.translate(brain, own)
+        brain = moved_centre(self.space, tokens, self.offsets, batch.subject)
         return brain, self.space.pool(self.space.enter(self.image_head(batch.targets)))
 
     def loss(self, pairs: Pairs) -> dict[str, Tensor]:

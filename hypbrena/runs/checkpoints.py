@@ -86,7 +86,7 @@ class Keeper(Checkpoint):
         torch.manual_seed(np.random.default_rng(entropy).integers(2**63))
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        score = pl_module.evaluation.mean["two_way"]
+        score = pl_module.evaluation.mean[pl_module.criterion]
         if not trainer.sanity_checking and (not self.best or score > self.best["score"]):
             self._keep(trainer, pl_module, trainer.current_epoch, score)
 

@@ -85,7 +85,11 @@ class Run:
     def check_fingerprint(self, fingerprint: Mapping[str, str]) -> None:
         """Refuse data or user classes that are not the ones the run was made with."""
         stored = self.read(self.identity)["fingerprint"] if self.identity.exists() else {}
-        if changed := [key for key in stored if stored[key] != fingerprint.get(key)]:
+        if changed := [
+            key
+            for key in fingerprint
+            if stored.get(key, fingerprint[key]) != fingerprint[key]
+        ]:
             raise InputError(
                 f"{self.path} was made with other content: the fingerprint of "
                 f"{listed(changed)} has changed. Restore the files, or start a new run "

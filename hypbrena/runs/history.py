@@ -49,6 +49,10 @@ class History(Checkpoint):
         writer.writerows({**row, **marks} for row in self.rows)
         write_text(self.path, text.getvalue())
         if self.narrate:
-            shown = (k for k in sorted(logged) if k.startswith(("loss/", "val/two_way")))
+            shown = (
+                k
+                for k in sorted(logged)
+                if k.startswith(("loss/", "val/two_way", "val/map"))
+            )
             values = "  ".join(f"{name} {logged[name]:.3f}" for name in shown)
             log.info(f"Epoch {trainer.current_epoch}  {values}")

@@ -12,12 +12,18 @@ from matplotlib.ticker import MaxNLocator
 
 from data_modules.files import write_text
 from hypbrena.runs.folder import Run
-from hypbrena.runs.results import HEADINGS, selection, table
+from hypbrena.runs.results import selection, table
 
 _PANELS = {
     "Training loss": ("loss/",),
-    "Validation accuracy": ("val/two_way", "val/brain_to_image_top1"),
-    "Geometry": ("curvature", "temperature", "brain/radius", "image/radius"),
+    "Validation accuracy": ("val/two_way", "val/brain_to_image_top1", "val/map", "val/auc"),
+    "Geometry": (
+        "curvature",
+        "output_curvature",
+        "temperature",
+        "brain/radius",
+        "image/radius",
+    ),
 }
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 
@@ -34,8 +40,7 @@ def write_report(run: Run, results: Mapping[str, Any]) -> None:
         name=run.path.resolve().name,
         results=results,
         selection=selection(results),
-        headings=HEADINGS.values(),
-        tables=[(side, s["n_way"], table(s)) for side, s in splits.items()],
+        tables=[table(side, scores) for side, scores in splits.items()],
         curves=_curves(run, results["best_epoch"]),
         config=run.config.read_text(encoding="utf-8"),
     )

@@ -6,16 +6,14 @@ import shutil
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from data_modules import BrainDataModule
 from data_modules.files import atomic
-from hypbrena.metrics import chance
 from hypbrena.runs.folder import FORMAT, Run
 from hypbrena.tasks import Evaluation
-from hypbrena.tasks.base import mean
 
 _PACKAGES = (
     "hypbrena",
@@ -33,34 +31,37 @@ HEADINGS = {
     "image_to_brain_top1": "image→brain top-1",
     "image_to_brain_top5": "image→brain top-5",
     "two_way": "two-way",
+    "map": "mAP",
+    "auc": "AUC",
+    "hamming": "Hamming loss",
 }
 
 
-def summary(evaluation: Evaluation) -> dict[str, Any]:
-    """One split's scores as `results.json` holds them."""
-    scores = {
-        "n_way": evaluation.n_way,
-        "subjects": evaluation.subjects,
-        "mean": evaluation.mean,
-        "chance": chance(evaluation.n_way),
-    }
-    if without := evaluation.without_local:
-        scores["without_local"] = {"subjects": without, "mean": mean(without)}
-    return scores
+class Table(NamedTuple):
+    """One split's scores for people to read: rows of a name and percentages."""
+
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
 
 
-def table(scores: Mapping[str, Any]) -> list[list[str]]:
-    """A `summary` as rows of a name and percentages, in the order of `HEADINGS`."""
+def table(side: str, scores: Mapping[str, Any]) -> Table:
+    """An `Evaluation.summary` of the split `side` as a table."""
     rows = dict(scores["subjects"])
     if len(rows) > 1:
         rows["mean"] = scores["mean"]
     if "without_local" in scores:
         rows["global alone"] = scores["without_local"]["mean"]
     rows["chance"] = scores["chance"]
-    return [
-        [name, *(f"{100 * row[metric]:.1f}" for metric in HEADINGS)]
-        for name, row in rows.items()
+    if "n_way" in scores:
+        title = f"{side} accuracy in %, {scores['n_way']}-way"
+    else:
+        counts = "/".join(map(str, sorted(set(scores["labels_scored"].values()))))
+        title = f"{side} scores in %, on the {counts} labels that have both classes"
+    cells = [
+        [name, *(f"{100 * v:.1f}" for v in row.values())] for name, row in rows.items()
     ]
+    return Table(title, [HEADINGS[name] for name in scores["mean"]], cells)
 
 
 def selection(outcome: Mapping[str, Any]) -> str:
@@ -78,13 +79,17 @@ def versions() -> dict[str, str]:
 def write_scores(run: Run, evaluation: Evaluation, data: BrainDataModule) -> None:
     """Write `scores/<subject>.npz`."""
     for subject, scores in evaluation.scores.items():
+        rows, labels = evaluation.images[subject].tolist(), {}
+        if data.labels:
+            labels = {"labels": data.shapes.labels, "truth": data.label_table.present[rows]}
         with atomic(run.path / "scores" / f"{subject}.npz") as draft:
             np.savez(
                 draft,
                 scores=scores.numpy(force=True),
-                images=np.array(data.image_names)[evaluation.images[subject].tolist()],
+                images=np.array(data.image_names)[rows],
                 simulated=data.simulated,
                 format=FORMAT,
+                **labels,  # type: ignore[arg-type]
             )
 
 
@@ -98,21 +103,23 @@ def write_statistics(run: Run, data: BrainDataModule) -> None:
 def write_rankings(
     path: Path, evaluation: Evaluation, data: BrainDataModule, top: int
 ) -> None:
-    """Write a CSV with each response's best-matching images, and the right one's rank."""
+    """Write a CSV with each response's best-matching images or likeliest labels."""
     names = [_as_text(name) for name in data.image_names]
+    labels = [_as_text(name) for name in data.shapes.labels]
     marks: Sequence[str] = ["simulated"] if data.simulated else []
     with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        header = ["subject", "shown", "rank_of_shown", "rank", "image", "score"]
-        writer.writerow(header + ["data"] * len(marks))
+        last = ["label", "logit"] if labels else ["image", "score", "rank_of_shown"]
+        writer.writerow(["subject", "shown", "rank", *last] + ["data"] * len(marks))
         for subject, scores in evaluation.scores.items():
-            gallery = [names[i] for i in evaluation.images[subject].tolist()]
-            ranks = (scores >= scores.diagonal()[:, None]).sum(1).tolist()
-            values, columns = scores.topk(min(top, len(gallery)))
-            for row, shown in enumerate(gallery):
-                matches = zip(columns[row].tolist(), values[row].tolist(), strict=True)
+            shown = [names[i] for i in evaluation.images[subject].tolist()]
+            candidates = labels or shown
+            values, columns = scores.topk(min(top, len(candidates)))
+            for i, row in enumerate(scores):
+                own = [] if labels else [int((row >= row[i]).sum())]
+                matches = zip(columns[i].tolist(), values[i].tolist(), strict=True)
                 writer.writerows(
-                    [subject, shown, ranks[row], rank, gallery[column], score, *marks]
+                    [subject, shown[i], rank, candidates[column], score, *own, *marks]
                     for rank, (column, score) in enumerate(matches, 1)
                 )
 

@@ -1,7 +1,9 @@
 """The LightningModules."""
 
-from hypbrena.tasks.base import Evaluation, Task
+from hypbrena.tasks.base import Task
+from hypbrena.tasks.evaluation import Evaluation
+from hypbrena.tasks.labels import Labels
 from hypbrena.tasks.retrieval import Retrieval
 from hypbrena.tasks.ridge import Ridge
 
-__all__ = ["Evaluation", "Retrieval", "Ridge", "Task"]
+__all__ = ["Evaluation", "Labels", "Retrieval", "Ridge", "Task"]

@@ -1,10 +1,7 @@
 """What all tasks share: being sized from the data, and being evaluated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cache
-from statistics import fmean
+from dataclasses import asdict
 from typing import Any, ClassVar
 
 import torch
@@ -13,74 +10,40 @@ from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor
 
 from data_modules.batches import Batch, Shapes
-from data_modules.errors import InputError, check_range
-from hypbrena.metrics import NWayRetrieval
+from data_modules.errors import InputError
 from hypbrena.objectives import Pairs
+from hypbrena.tasks.evaluation import Evaluation, Metrics
 
 FORMAT = 1
 """The version of a checkpoint's contents."""
 
-MONITOR = "val/two_way"
-"""The logged score by which validation decides."""
-
-Metrics = dict[str, dict[str, float]]
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The outcome of one pass over a split.
-
-    Attributes:
-        n_way: The number of candidates behind the top-k accuracies.
-        subjects: Each subject's metrics.
-        scores: Each subject's scores, (brains, images), right pairs on the diagonal.
-        images: Each subject's images in that order, as in `Batch.image`.
-        without_local: Each subject's metrics with no local score, if there is one.
-    """
-
-    n_way: int
-    subjects: Metrics
-    scores: dict[str, Tensor]
-    images: dict[str, Tensor]
-    without_local: Metrics | None
-
-    @property
-    def mean(self) -> dict[str, float]:
-        """The metrics, averaged over subjects."""
-        return mean(self.subjects)
-
-
-def mean(subjects: Metrics) -> dict[str, float]:
-    """Each metric, averaged over subjects."""
-    rows = list(subjects.values())
-    return {name: fmean(row[name] for row in rows) for name in rows[0]}
-
 
 class Task(LightningModule, ABC):
-    """A model that scores responses against images.
+    """A model with its evaluation.
 
     Attributes:
         shapes: The sizes that it was built for.
         evaluation: The outcome of the latest validation or test.
         choices: What validation has decided, besides the epoch. A task that is given
             these before training follows them, and needs no validation.
+        criterion: The metric by which validation decides; higher is better.
+        needs_labels: Whether the data must give labels, in place of image features.
         trainer_settings: `Trainer` arguments that the task dictates.
         distributable: Whether it can train on several devices.
     """
 
     shapes: Shapes
     evaluation: Evaluation
+    criterion: ClassVar[str]
+    needs_labels: ClassVar[bool] = False
     trainer_settings: ClassVar[dict[str, Any]] = {}
     distributable: ClassVar[bool] = True
 
-    def __init__(self, draws: int = 0) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        check_range("--model.draws", draws, 0, 10_000)
-        self.draws = draws
         self.choices: dict[str, list[float]] = {}
         self._seen: list[tuple[Tensor, ...]] = []
 
-    @abstractmethod
     def build(self, shapes: Shapes) -> None:
         """Keep `shapes` and make the parameters. `configure_model` calls this once."""
         self.shapes = shapes
@@ -93,12 +56,17 @@ class Task(LightningModule, ABC):
         return self.embed(batch)
 
     @abstractmethod
-    def scores(self, pairs: Pairs) -> tuple[Tensor, Tensor | None]:
-        """`Objective.scores` and `Objective.local_scores`."""
+    def measure(self, subjects: dict[str, Pairs]) -> Evaluation:
+        """Score all the embeddings of a split, which come in float64."""
 
-    def alphas(self) -> Sequence[float]:
-        """The local score's weights among which validation chooses, the preferred first."""
-        return (0.0,)
+    @property
+    def monitor(self) -> str:
+        """The name under which the criterion is logged."""
+        return f"val/{self.criterion}"
+
+    def agreed(self, metrics: Metrics) -> Metrics:
+        """The first rank's: devices may round differently, but all must decide alike."""
+        return self.trainer.strategy.broadcast(metrics)
 
     def describe(self, pairs: Pairs) -> dict[str, Tensor]:
         """Scalars to log after validation, given all its embeddings."""
@@ -155,46 +123,17 @@ class Task(LightningModule, ABC):
         self._evaluate("test")
 
     def _evaluate(self, stage: str) -> None:
-        """Score each subject's gallery. Every rank has seen all of it, once."""
+        """Every rank has seen every row of the split, once."""
         subject, *parts = map(torch.cat, zip(*self._seen, strict=True))
         self._seen.clear()
-        rows = {self.shapes.subjects[s]: subject == s for s in subject.unique().tolist()}
-        terms, images = {}, {}
-        for name, own in rows.items():
-            brain, image, images[name], weights = (part[own] for part in parts)
-            terms[name] = self.scores(
-                Pairs(brain.double(), image.double(), images[name], weights)
+        subjects = {}
+        for index in subject.unique().tolist():
+            brain, image, *rest = (part[subject == index] for part in parts)
+            subjects[self.shapes.subjects[index]] = Pairs(
+                brain.double(), image.double(), *rest
             )
-        smallest = min(map(len, images.values()))
-        n_way = min(smallest, getattr(self.data, "n_way", None) or smallest)
-
-        def combined(alpha: float) -> dict[str, Tensor]:
-            return {
-                name: main if local is None else main + alpha * local
-                for name, (main, local) in terms.items()
-            }
-
-        @cache
-        def measured(alpha: float) -> Metrics:
-            subjects = {}
-            for name, scores in combined(alpha).items():
-                metric = NWayRetrieval(n_way, self.draws, sync_on_compute=False)
-                metric.update(scores)
-                subjects[name] = {k: float(v) for k, v in metric.compute().items()}
-            # Devices may round differently, but all ranks must take the same decisions.
-            return self.trainer.strategy.broadcast(subjects)
-
-        has_local = any(local is not None for _, local in terms.values())
-        if has_local and self.deciding:
-            best = max(self.alphas(), key=lambda alpha: mean(measured(alpha))["two_way"])
-            self.choices["alpha"] = [best]
-            self.log("alpha", best)
-        (alpha,) = self.choices.get("alpha", [0.0])
-        without_local = measured(0.0) if has_local else None
-        self.evaluation = Evaluation(
-            n_way, measured(alpha), combined(alpha), images, without_local
-        )
+        self.evaluation = self.measure(subjects)
         for name, value in self.evaluation.mean.items():
-            self.log(f"{stage}/{name}", value, prog_bar=name == "two_way")
+            self.log(f"{stage}/{name}", value, prog_bar=name == self.criterion)
         if stage == "val":
             self.log_dict(self.describe(Pairs(*parts)))

@@ -13,12 +13,12 @@ from data_modules.errors import InputError, check_range
 from hypbrena.geometry.spaces import cosines
 from hypbrena.metrics import NWayRetrieval
 from hypbrena.objectives import Pairs
-from hypbrena.tasks.base import Task
+from hypbrena.tasks.matching import Matching
 
 MOST_WEIGHTS = 2**30
 
 
-class Ridge(Task):
+class Ridge(Matching):
     """One linear map a subject, solved in closed form and scored by cosine.
 
     It maps each training image's mean response to the image's tokens, flattened, scaled
@@ -42,7 +42,9 @@ class Ridge(Task):
     centre: Tensor
 
     def __init__(self, penalties: list[float] | None = None, draws: int = 0) -> None:
-        super().__init__(draws)
+        super().__init__()
+        check_range("--model.draws", draws, 0, 10_000)
+        self.draws = draws
         self.penalties = penalties or [10 ** (i / 2) for i in range(-2, 13)]
         for penalty in self.penalties:
             check_range("A ridge penalty", penalty, 1e-9)

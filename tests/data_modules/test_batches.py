@@ -6,7 +6,11 @@ from hypothesis import strategies as st
 from data_modules import InputError
 from data_modules.batches import OrderedBatches, Rows, Targets, TrainBatches
 
-FEATURES = Targets(torch.arange(1000.0).reshape(-1, 1, 1), torch.arange(1000.0)[:, None])
+FEATURES = Targets(
+    torch.arange(1000.0).reshape(-1, 1, 1),
+    torch.arange(1000.0)[:, None],
+    torch.zeros(1000, 0),
+)
 
 
 def subjects(counts):

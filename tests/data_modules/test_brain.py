@@ -114,3 +114,37 @@ def test_a_second_use_prepares_nothing(nsd, cache):
     batch = next(iter(NSDDataModule(nsd, backbone="pixels").train_dataloader()))
     assert (batch.responses.shape, batch.targets.dtype) == ((32, 18_000), torch.float16)
     assert {path: path.stat().st_mtime_ns for path in cache.rglob("*")} == before
+
+
+def test_normalisations_differ_as_named_and_are_recorded(tmp_path):
+    root = write_plain(tmp_path, [("sub-01", 1)], images=60)
+    table = (root / "sub-01/trials.csv").read_text().splitlines()
+    rows = [f"{row},{1 + i // 60}" for i, row in enumerate(table[1:])]
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,split,session", *rows]))
+    np.save(
+        root / "sub-01/responses.npy", np.add.outer([0.0, 10], [0, 2] * 30).reshape(-1, 1)
+    )
+    expected = {
+        "session": [-1, 1],
+        "pooled": np.array([-6, -4, 4, 6]) / 26**0.5,
+        "none": [0, 2, 10, 12],
+    }
+    for name, values in expected.items():
+        data = BrainDataModule(root, normalisation=name).without_validation()
+        np.testing.assert_allclose(
+            data.rows("train")[0].responses.unique(), values, rtol=1e-6
+        )
+        assert data.describe()["normalisation"].startswith(
+            {"session": "z-scores by", "pooled": "z-scores over"}.get(name, name)
+        )
+
+
+def test_a_smaller_share_of_the_training_images_lies_inside_a_larger(plain):
+    def images(side, share):
+        return set(
+            BrainDataModule(plain, train_fraction=share).rows(side)[0].image.tolist()
+        )
+
+    assert images("train", 0.2) < images("train", 0.5) < images("train", 1)
+    assert len(images("train", 0.5)) == 11
+    assert images("val", 0.2) == images("val", 1)

@@ -82,4 +82,4 @@ def test_validation_picks_alpha_and_the_test_only_follows(nsd, local, alpha):
     trainer.test(task, data, verbose=False)
     assert task.choices["alpha"] == [alpha]
     assert task.evaluation.mean["two_way"] == (alpha > 0)
-    assert task.evaluation.without_local["sub-01"]["two_way"] == 0
+    assert task.evaluation.details["without_local"]["mean"]["two_way"] == 0

@@ -28,7 +28,7 @@ def global_cosines(predicted, targets):
 
 
 def loss_terms(p, batch, k):
-    responses, _, ids, targets, weights = batch
+    responses, _, ids, targets, weights, _ = batch
     predicted = encode(p, responses, targets.shape[1])
     logits = global_cosines(predicted, targets) / p["objective.temperature.log"].exp()
     cosines = F.cosine_similarity(

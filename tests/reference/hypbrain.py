@@ -11,8 +11,8 @@ from tests.reference import lorentz as L
 from tests.reference.contrast import info_nce
 
 
-def embed(p, responses, subject, targets, heads):
-    """The brain's and the image's embeddings, with their time parts."""
+def embed_brain(p, responses, subject, heads):
+    """The brain's embeddings, with their time parts."""
     c = p["space.curvature.log"].exp()
 
     def linear(name, x, start=c):
@@ -50,13 +50,25 @@ def embed(p, responses, subject, targets, heads):
         x = L.residual(x, update, p[f"{name}.log_beta"].exp(), c)
 
     offsets = L.lift(p["objective.offsets"][subject, 1:].to(x.dtype) / c**0.5, c)
-    brain = L.translate(L.centroid(x, c), offsets, c)
-    image = L.centroid(linear("objective.image_head", L.lift(targets, 1), start=1), c)
-    return brain, image
+    return L.translate(L.centroid(x, c), offsets, c)
+
+
+def embed(p, responses, subject, targets, heads):
+    """The brain's and the image's embeddings."""
+    c, head = p["space.curvature.log"].exp(), "objective.image_head"
+    tokens = L.linear(L.lift(targets, 1), p[f"{head}.weight"], p[f"{head}.bias"], 1, c)
+    return embed_brain(p, responses, subject, heads), L.centroid(tokens, c)
+
+
+def label_logits(p, responses, subject, heads):
+    middle, out = p["space.curvature.log"].exp(), p["objective.output.curvature.log"].exp()
+    brain = (middle / out) ** 0.5 * embed_brain(p, responses, subject, heads)
+    bases = L.lift(p["objective.bases"][:, 1:] / out**0.5, out)
+    return L.hyperplane_logit(brain[:, None], bases, p["objective.directions"], out)
 
 
 def loss_terms(p, batch, heads):
-    responses, subject, ids, targets, _ = batch
+    responses, subject, ids, targets, *_ = batch
     c, tau = p["space.curvature.log"].exp(), p["objective.temperature.log"].exp()
     brain, image = embed(p, responses, subject, targets.to(responses.dtype), heads)
     logits = -L.distance(brain[:, None], image[None], c) / tau

@@ -42,9 +42,9 @@ def rewrite(path, change):
     path.write_bytes(pickle.dumps(content))
 
 
-def test_every_reader_is_tested(things, nsd):
-    roots = [nsd, *map(things, things_layouts.LAYOUTS)]
-    assert set(map(recognise, roots)) == set(LAYOUTS)
+def test_every_reader_is_tested(things):
+    own = {layout for layout in LAYOUTS if layout.dataset == "things-eeg"}
+    assert {recognise(things(name)) for name in PUBLIC} == own
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_channels_by_name_or_group_and_a_window(things):
         ("oz, P7", [0, 15]),
         (["po", "O1"], range(9, 15)),
     ):
-        ours = epochs(module(things("nice"), channels=wanted, window=(0.1, 0.2)))
+        ours = epochs(module(things("nice"), channels=wanted, window="0.1, 0.2"))
         np.testing.assert_allclose(ours, whole[:, rows, 25:50], atol=1e-6)
     assert module(things("nice"), channels="p").shapes.response == (9, 250)
 
@@ -146,6 +146,7 @@ def test_channels_by_name_or_group_and_a_window(things):
         ({"rate": 250}, "17 channels at 100 Hz.*never resampled.*hypbrena prepare"),
         ({"window": (0, 1)}, r"-0\.2 to 0\.79 s"),
         ({"window": (0.3, 0.1)}, "in seconds"),
+        ({"window": "0.1-0.3"}, "such as"),
         ({"repeats": 5}, "at most 4"),
         ({"tokens": [17]}, "gives 17 tokens"),
     ],
@@ -187,6 +188,7 @@ def test_surplus_trials_are_dropped_by_the_published_rule_and_counted(things):
     with pytest.raises(InputError, match=r"fewer than 2 trials .* codes 4\."):
         choose_trials(codes[:-1], 2, Path())
     found = module(things("raw")).describe()["subjects"]["sub-01"]
+    assert found["sessions"] == 4
     assert found["trials_left_out"] == {"target": 8, "surplus": 8}
     assert (found["train_trials"] + found["val_trials"], found["test_trials"]) == (80, 32)
 
@@ -211,6 +213,31 @@ def test_a_renamed_training_file_is_found_and_missing_sessions_are_named(things,
         InputError, match=r"10 more: training_images/0000.*missing sessions"
     ):
         module(root).prepare_data()
+
+
+def test_a_session_that_lacks_an_image_or_repeats_its_test_file_is_refused(copy):
+    root = copy("raw")
+    session = root / "raw_data/sub-01/ses-02"
+
+    def drop_image(content):
+        stim = content["raw_eeg_data"][-1]
+        stim[stim == 3] = 0
+
+    rewrite(session / "raw_eeg_test.npy", drop_image)
+    with pytest.raises(
+        InputError, match=r"new_2_01s.* the 8 of.*ses-02/raw_eeg_test.npy \(6 "
+    ):
+        module(root).prepare_data()
+    shutil.copy(session / "raw_eeg_test.npy", session / "raw_eeg_training.npy")
+    with pytest.raises(InputError, match="same recording"):
+        module(root).prepare_data()
+
+
+def test_nan_is_blamed_on_its_own_file(copy):
+    path = next(copy("nice").rglob("*_test.npy"))
+    rewrite(path, lambda content: content["preprocessed_eeg_data"][1].fill(np.nan))
+    with pytest.raises(InputError, match=r"_test\.npy: the responses have nan in row 8"):
+        module(path.parents[2]).prepare_data()
 
 
 def test_rows_pair_with_sorted_paths_and_stray_files_are_ignored(things, copy):

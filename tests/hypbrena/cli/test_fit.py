@@ -86,8 +86,9 @@ def test_the_log_follows_the_geometry_and_a_bound_is_reported(fit, plain, tmp_pa
 @pytest.mark.parametrize("preset", presets())
 def test_every_preset_runs(fit, tmp_path, preset):
     base = [f"--config={preset}", "--data.backbone=pixels", "--trainer.max_epochs=1"]
+    base += ["--data.grid=1"]
     root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 4)])
-    assert read_results(fit(root, tmp_path / "run", base=base))["n_way"] == 10
+    assert read_results(fit(root, tmp_path / "run", base=base))["subjects"]["sub-02"]
 
 
 def test_the_stored_configuration_repeats_the_run_in_a_new_folder(
@@ -289,7 +290,7 @@ def test_simulate_does_not_import_lightning(tmp_path):
     subprocess.run(
         [sys.executable, "-c", script, "simulate", "nsd", tmp_path, *small], check=True
     )
-    assert len(list(tmp_path.rglob("subj08/**/*.nii.gz"))) == 2
+    assert len(list(tmp_path.rglob("subj08/**/betas_session*"))) == 1
 
 
 def test_help_lists_the_presets_and_the_options(capsys):

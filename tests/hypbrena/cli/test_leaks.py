@@ -7,7 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.helpers import TINY, TINY_BRENA, assert_identical, read_results, read_weights
+from tests.helpers import (
+    TINY,
+    TINY_BRENA,
+    TINY_LABELS,
+    assert_identical,
+    read_results,
+    read_weights,
+)
 
 MODELS = {
     "hypbrain": TINY,
@@ -28,6 +35,10 @@ def altered(root, copy, change):
     return copy
 
 
+def scramble(responses, is_test):
+    responses[is_test] = 50 * np.random.default_rng(0).normal(size=responses[is_test].shape)
+
+
 def assert_at_chance(run):
     # 3.5 standard errors over 120 queries.
     mean = read_results(run)["mean"]
@@ -40,11 +51,6 @@ def assert_at_chance(run):
 def test_noise_for_test_responses_changes_no_bit_of_the_weights(
     fit, nsd_plain, tmp_path, base, refit
 ):
-    def scramble(responses, is_test):
-        responses[is_test] = 50 * np.random.default_rng(0).normal(
-            size=responses[is_test].shape
-        )
-
     noisy = altered(nsd_plain, tmp_path / "data", scramble)
     runs = [
         fit(root, tmp_path / name, f"--refit={str(refit).lower()}", base=base)
@@ -71,3 +77,13 @@ def test_shuffled_pairs_score_at_chance(fit, nsd_plain, tmp_path, base):
 def test_no_signal_scores_at_chance(fit, simulation, tmp_path, base):
     replace(simulation, signal=0).write(tmp_path / "data")
     assert_at_chance(fit(tmp_path / "data", tmp_path / "run", base=base))
+
+
+def test_labels_are_chosen_without_the_test_responses(fit, nsd_plain, tmp_path):
+    noisy = altered(nsd_plain, tmp_path / "data", scramble)
+    runs = [
+        fit(root, tmp_path / str(i), base=TINY_LABELS)
+        for i, root in enumerate((nsd_plain, noisy))
+    ]
+    assert_identical(*map(read_weights, runs))
+    assert read_results(runs[1])["mean"]["auc"] == pytest.approx(0.5, abs=0.06)

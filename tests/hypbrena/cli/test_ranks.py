@@ -9,13 +9,14 @@ import pytest
 import torch
 from lightning import Callback
 
-from tests.helpers import TINY, TINY_BRENA, read_results, read_weights
+from tests.helpers import TINY, TINY_BRENA, TINY_LABELS, read_results, read_weights
 
 ROOT = Path(__file__).parents[3]
 MODELS = {
     "hypbrain": [*TINY, "--refit=true"],
     "flat": [*TINY, "--model.space=Flat"],
     "brena": TINY_BRENA,
+    "labels": TINY_LABELS,
 }
 
 

@@ -50,7 +50,10 @@ def test_a_collapsed_model_scores_below_chance(data):
         parameter.data.zero_()
     trainer().test(task, data, verbose=False)
     assert task.evaluation.mean["two_way"] <= 0.5 + 1e-9
-    assert task.evaluation.mean["brain_to_image_top1"] <= 1 / task.evaluation.n_way + 1e-9
+    assert (
+        task.evaluation.mean["brain_to_image_top1"]
+        <= 1 / task.evaluation.details["n_way"] + 1e-9
+    )
     assert task.evaluation.mean["image_to_brain_top1"] == 0
 
 

@@ -1,0 +1,4 @@
+# Ablation: the block is its MLP alone.
+extends: hypbrain
+model:
+  encoder: {attention: false}

@@ -1,0 +1,4 @@
+# Ablation: the contrastive loss alone.
+extends: hypbrain
+model:
+  objective: {entailment: 0}

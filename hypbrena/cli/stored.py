@@ -1,0 +1,90 @@
+"""A finished run's options, read without running anything that it names."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jsonargparse
+
+from data_modules.errors import InputError, listed, reading
+from hypbrena import encoders, geometry, objectives, tasks
+from hypbrena.cli.configs import check_yaml
+from hypbrena.runs.checkpoints import read_checkpoint
+from hypbrena.runs.folder import Run, check_format
+
+_OWN_CLASSES = {
+    f"{package.__name__}.{name}"
+    for package in (encoders, geometry, objectives, tasks)
+    for name in package.__all__
+}
+
+
+_OF_THE_MODEL = ("model.class_path", "model.encoder", "model.space", "data.tokens")
+
+
+def _strings(tree: object) -> list[str]:
+    if isinstance(tree, dict | list):
+        values = tree.values() if isinstance(tree, dict) else tree
+        return [text for value in values for text in _strings(value)]
+    return [tree] if isinstance(tree, str) else []
+
+
+def stored_options(run: Run, trust: bool) -> dict[str, Any]:
+    """The options of the run's model and data, and its number of epochs."""
+    check_yaml(run.config)
+    with reading(run.config, "a run's configuration", "Restore it from a copy."):
+        config = jsonargparse.get_loader("yaml")(run.config.read_text(encoding="utf-8-sig"))
+        check_format(run.config, config["format"])
+        options = {"model": dict(config["model"]), "data": dict(config["data"])}
+        options["trainer"] = {"max_epochs": config["trainer"]["max_epochs"]}
+    # The parser can take any text in a model's options for something to import.
+    foreign = [text for text in _strings(options["model"]) if text not in _OWN_CLASSES]
+    if foreign and not trust:
+        raise InputError(
+            f"{run.config} names {listed(foreign)}, which is not part of hypbrena. "
+            "Importing it would run its code. If you trust this run, add --trust."
+        )
+    return options
+
+
+def on_top_of(base: Path, argv: list[str], trust: bool) -> list[str]:
+    """`fit`'s arguments for adding subjects to the run `base`, whose options come first."""
+    run = Run(base)
+    run.read(run.results)
+    options = stored_options(run, trust)
+    data = options["data"]
+    if data["held_out"]:
+        raise InputError(
+            f"{base} holds a subject out. Name a run that trained on all of its own."
+        )
+    inherited = (data["inherited"] or {}) | dict.fromkeys(
+        data["subjects"], data["train_fraction"]
+    )
+    data |= {"subjects": None, "inherited": None, "train_fraction": 1}
+    fixed = [f"--data.inherited={json.dumps(inherited)}", f"--base={base.absolute()}"]
+    response = read_checkpoint(run.checkpoints / "best.ckpt")["shapes"]["response"]
+    fixed += [f"--data.voxels={response[0]}"] if len(response) == 1 else []
+    return [f"--config={json.dumps(options)}", *argv, *fixed]
+
+
+def check_base(
+    base: Path, settings: dict[str, Any], split: dict[str, str], backbone: object
+) -> None:
+    """Refuse a base run that has seen this run's test images, or is of another model."""
+    run = Run(base)
+    for key, value in run.read(run.identity)["settings"].items():
+        kept = key.startswith(_OF_THE_MODEL) and not key.endswith("dropout")
+        if kept and settings.get(key) != value:
+            raise InputError(
+                f"{base} has {key} {value}, not {settings.get(key)}. Keep that."
+            )
+    theirs = run.read(run.splits)["images"]
+    if moved := [name for name, side in split.items() if theirs.get(name, side) != side]:
+        raise InputError(
+            f"{listed(moved, 3)} are on another side of the split than in {base}, "
+            "which would leak. Keep the base run's data and --data.split_seed."
+        )
+    if (used := run.read(run.results)["data"]["backbone"]) != backbone:
+        raise InputError(
+            f"{base} was trained on {used}, not on {backbone}. Keep its backbone."
+        )

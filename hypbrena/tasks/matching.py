@@ -1,0 +1,73 @@
+"""Evaluation by retrieval, which trained networks and ridge share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from torch import Tensor
+
+from data_modules.batches import Shapes
+from data_modules.errors import InputError
+from hypbrena.metrics import NWayRetrieval, chance
+from hypbrena.objectives import Pairs
+from hypbrena.tasks.base import Task
+from hypbrena.tasks.evaluation import Evaluation, Metrics, mean
+
+
+class Matching(Task):
+    """A task that scores each response against each image of its subject's gallery."""
+
+    criterion = "two_way"
+    draws: int
+
+    @abstractmethod
+    def scores(self, pairs: Pairs) -> tuple[Tensor, Tensor | None]:
+        """`Objective.scores` and `Objective.local_scores`."""
+
+    def alphas(self) -> Sequence[float]:
+        """The local score's weights among which validation chooses, the preferred first."""
+        return (0.0,)
+
+    def build(self, shapes: Shapes) -> None:
+        if shapes.labels:
+            raise InputError(
+                "Retrieval needs image features. Set the data's labels to false."
+            )
+        super().build(shapes)
+
+    def measure(self, subjects: dict[str, Pairs]) -> Evaluation:
+        terms = {name: self.scores(pairs) for name, pairs in subjects.items()}
+        images = {name: pairs.ids for name, pairs in subjects.items()}
+        smallest = min(map(len, images.values()))
+        n_way = min(smallest, getattr(self.data, "n_way", None) or smallest)
+
+        def combined(alpha: float) -> dict[str, Tensor]:
+            return {
+                name: main if local is None else main + alpha * local
+                for name, (main, local) in terms.items()
+            }
+
+        @cache
+        def measured(alpha: float) -> Metrics:
+            metrics = {}
+            for name, scores in combined(alpha).items():
+                metric = NWayRetrieval(n_way, self.draws, sync_on_compute=False)
+                metric.update(scores)
+                metrics[name] = {k: float(v) for k, v in metric.compute().items()}
+            return self.agreed(metrics)
+
+        details: dict[str, Any] = {"n_way": n_way, "draws": self.draws}
+        if any(local is not None for _, local in terms.values()):
+            details["without_local"] = {
+                "subjects": measured(0.0),
+                "mean": mean(measured(0.0)),
+            }
+            if self.deciding:
+                best = max(
+                    self.alphas(), key=lambda alpha: mean(measured(alpha))["two_way"]
+                )
+                self.choices["alpha"] = [best]
+                self.log("alpha", best)
+        (alpha,) = self.choices.get("alpha", [0.0])
+        return Evaluation(measured(alpha), chance(n_way), combined(alpha), images, details)

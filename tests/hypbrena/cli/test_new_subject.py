@@ -1,0 +1,98 @@
+"""Adding a subject to a trained run."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from hypbrena.cli import main
+from tests.helpers import TINY, TINY_LABELS, assert_identical, read_results, read_weights
+
+
+def add(base, out, *options):
+    main(["fit", f"--base={base}", f"--out={out}", "--trainer.accelerator=cpu", *options])
+    return out
+
+
+def scores(run, subject):
+    return np.load(run / "scores" / f"{subject}.npz")["scores"]
+
+
+@pytest.fixture(scope="module")
+def base(fit, nsd, tmp_path_factory):
+    return fit(
+        nsd, tmp_path_factory.mktemp("base"), "--data.subjects=2", "--trainer.max_epochs=6"
+    )
+
+
+@pytest.mark.parametrize("model", [TINY, TINY_LABELS], ids=["retrieval", "labels"])
+def test_freezing_leaves_the_shared_weights_and_the_others_scores(
+    fit, nsd, tmp_path, model
+):
+    base = fit(
+        nsd, tmp_path / "base", "--data.subjects=2", "--data.train_fraction=0.9", base=model
+    )
+    run = add(base, tmp_path / "new", "--data.subjects=1")
+    before, after = read_weights(base), read_weights(run)
+    assert_identical(
+        {
+            name: after[name][: len(x)] if x.ndim else after[name]
+            for name, x in before.items()
+        },
+        before,
+    )
+    assert after["objective.offsets"][1, 1:].abs().max() > 0
+    np.testing.assert_array_equal(scores(run, "sub-02"), scores(base, "sub-02"))
+    results = read_results(run)
+    assert list(results["validation"]["subjects"]) == ["sub-01"]
+    assert results["subjects"]["sub-02"] == read_results(base)["subjects"]["sub-02"]
+
+
+def test_a_fraction_of_the_data_teaches_the_new_subject_and_needs_no_base_afterwards(
+    base, tmp_path, capsys
+):
+    copy = shutil.copytree(base, tmp_path / "base")
+    run = add(
+        copy, tmp_path / "new", "--data.train_fraction=0.5", "--trainer.max_epochs=12"
+    )
+    results = read_results(run)
+    found = results["data"]["subjects"]
+    assert (found["sub-01"]["train_images"], found["sub-02"]["train_images"]) == (63, 126)
+    assert results["subjects"]["sub-01"]["two_way"] > 0.75
+    main(["fit", f"--config={run / 'config.yaml'}", f"--out={tmp_path / 'again'}"])
+    assert read_results(tmp_path / "again") == results
+    shutil.rmtree(copy)
+    capsys.readouterr()
+    main(["test", str(run)])
+    assert f"{100 * results['mean']['two_way']:.1f}" in capsys.readouterr().out
+
+
+def test_fine_tuning_moves_the_shared_weights_but_not_the_others_own(base, tmp_path):
+    before, after = read_weights(base), read_weights(add(base, tmp_path, "--freeze=false"))
+    assert not torch.equal(
+        after["objective.image_head.weight"], before["objective.image_head.weight"]
+    )
+    name = "encoder.tokenizer.maps.0.weight"
+    assert_identical(after[name], before[name])
+    assert_identical(after["objective.offsets"][:1], before["objective.offsets"])
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("--data.subjects=2", "already has sub-02"),
+        ("--data.split_seed=1", "would leak"),
+        ("--data.grid=1", "Keep its backbone"),
+        ("--model.encoder.width=8", "model.encoder.width 16, not 8"),
+        ("--model.objective.offsets=false", "do not fit this model"),
+        ("--model.encoder.heads=2", "heads"),
+        ("--model.space=Flat", "space"),
+        ("--base=nowhere", "config.yaml is missing"),
+    ],
+)
+def test_what_does_not_fit_the_base_run_is_refused(
+    base, tmp_path, refusal, option, expected
+):
+    assert expected in refusal(add, base, tmp_path / "new", option)
+    assert not (tmp_path / "new").exists()
