@@ -257,7 +257,11 @@ class BrainDataModule(LightningDataModule):
     @property
     def fingerprint(self) -> str:
         """A digest of the data's content and the backbone, wherever their files lie."""
-        parts: list[object] = [self._fingerprints, self.selection.content, self._backbone.identity()]
+        parts: list[object] = [
+            self._fingerprints,
+            self.selection.content,
+            self._backbone.identity(),
+        ]
         if self.labels:
             names, present = self.label_table
             parts += [names, np.argwhere(present).tolist()]

@@ -160,10 +160,7 @@ class ImageBrick(Images):
         return file["images" if "images" in file else "imgBrick"]
 
     def identities(self, names: Sequence[str]) -> list[str]:
-        with (
-            reading(self.path, self._EXPECTED, _ELSEWHERE),
-            h5py.File(self.path) as file,
-        ):
+        with reading(self.path, self._EXPECTED, _ELSEWHERE), h5py.File(self.path) as file:
             shape, dtype = self._array(file).shape, self._array(file).dtype
         last = max(map(int, names))
         rgb = len(shape) == 4 and (

@@ -35,10 +35,7 @@ class Recorder:
         fails midway can leave the random generator unusable.
         """
         self.stream.wait_stream(torch.cuda.current_stream())
-        with (
-            torch.cuda.stream(self.stream),
-            warnings.catch_warnings(record=True) as seen,
-        ):
+        with torch.cuda.stream(self.stream), warnings.catch_warnings(record=True) as seen:
             warnings.simplefilter("always")
             torch.cuda.set_sync_debug_mode("warn")
             try:

@@ -31,10 +31,7 @@ class SelfAttention(nn.Module):
 def mlp(width: int, hidden: int, dropout: float) -> nn.Sequential:
     """Two linear maps around a GELU."""
     return nn.Sequential(
-        nn.Linear(width, hidden),
-        nn.GELU(),
-        nn.Dropout(dropout),
-        nn.Linear(hidden, width),
+        nn.Linear(width, hidden), nn.GELU(), nn.Dropout(dropout), nn.Linear(hidden, width)
     )
 
 

@@ -133,11 +133,6 @@ def cached_features(
             write_rows(folder / "tokens.npy", len(names), extract())
         write_rows(folder / "weights.npy", len(names), weights)
 
-    key = {
-        "backbone": backbone.identity(),
-        "layer": layer,
-        "grid": grid,
-        "images": content,
-    }
+    key = {"backbone": backbone.identity(), "layer": layer, "grid": grid, "images": content}
     entry = cached("features", key, build)
     return np.load(entry / "tokens.npy", mmap_mode="c"), np.load(entry / "weights.npy")

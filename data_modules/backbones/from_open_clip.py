@@ -6,13 +6,7 @@ import torch
 from torch import Tensor
 
 from data_modules.backbones.attention import recording
-from data_modules.backbones.base import (
-    Backbone,
-    Features,
-    Network,
-    loading,
-    local_weights,
-)
+from data_modules.backbones.base import Backbone, Features, Network, loading, local_weights
 from data_modules.backbones.from_timm import timm_network
 
 _RESNET_STAGES = 5

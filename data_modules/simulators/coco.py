@@ -32,7 +32,9 @@ def write_coco(
         for i, number in enumerate(_CATEGORIES)
     ]
     # A COCO id is also some other image's NSD id, so mixing them up gives wrong labels.
-    rows = [(i, int(count) - 1 - i, "train2017" if i % 7 else "val2017") for i in range(count)]
+    rows = [
+        (i, int(count) - 1 - i, "train2017" if i % 7 else "val2017") for i in range(count)
+    ]
     for split in ("train2017", "val2017"):
         own = [(nsd_id, coco_id) for nsd_id, coco_id, side in rows if side == split]
         content = {

@@ -29,8 +29,7 @@ OVERRIDES = {
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "hypbrena",
-        description="Tell which image a person saw from their brain activity.",
+        "hypbrena", description="Tell which image a person saw from their brain activity."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("fit", add_help=False, help="train a model, then test it")

@@ -84,25 +84,10 @@ class Experiment(LightningCLI):
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for option, kind, default, meaning in (
-            (
-                "out",
-                str | None,
-                None,
-                "The run's folder; by default a new one in runs/.",
-            ),
+            ("out", str | None, None, "The run's folder; by default a new one in runs/."),
             ("test", bool, True, "Whether to test; false stops at validation."),
-            (
-                "refit",
-                bool,
-                False,
-                "Train again on all training images before testing.",
-            ),
-            (
-                "save_every",
-                float,
-                60.0,
-                "Seconds between checkpoints; 0 is each epoch.",
-            ),
+            ("refit", bool, False, "Train again on all training images before testing."),
+            ("save_every", float, 60.0, "Seconds between checkpoints; 0 is each epoch."),
             ("base", str | None, None, "A finished run to add the chosen subjects to."),
             (
                 "freeze",

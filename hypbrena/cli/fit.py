@@ -71,8 +71,7 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
     with stoppable(run.path), held:
         if leads:
             run.write(
-                run.splits,
-                {"simulated": data.simulated, "images": data.selection.split},
+                run.splits, {"simulated": data.simulated, "images": data.selection.split}
             )
         best = final = _train(experiment, data, run.checkpoints, run.metrics)
         final_data = data

@@ -115,10 +115,7 @@ class Run:
 
     @contextmanager
     def started(
-        self,
-        config: str,
-        settings: Mapping[str, object],
-        fingerprint: Mapping[str, str],
+        self, config: str, settings: Mapping[str, object], fingerprint: Mapping[str, str]
     ) -> Iterator[None]:
         """Hold the folder for a run. One that fails with no checkpoint leaves nothing."""
         existed = self.path.exists()

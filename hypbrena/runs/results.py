@@ -15,15 +15,7 @@ from data_modules.files import atomic
 from hypbrena.runs.folder import FORMAT, Run
 from hypbrena.tasks import Evaluation
 
-_PACKAGES = (
-    "hypbrena",
-    "torch",
-    "lightning",
-    "geoopt",
-    "timm",
-    "open_clip_torch",
-    "numpy",
-)
+_PACKAGES = ("hypbrena", "torch", "lightning", "geoopt", "timm", "open_clip_torch", "numpy")
 
 HEADINGS = {
     "brain_to_image_top1": "brain→image top-1",

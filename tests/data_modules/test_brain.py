@@ -18,10 +18,7 @@ def test_training_has_single_trials_and_evaluation_has_means(plain):
     (train,) = data.rows("train").values()
     np.testing.assert_allclose(train.responses, scores[sides == "train"], atol=1e-6)
     assert train.image.tolist() == shown[sides == "train"].tolist()
-    for side, loader in (
-        ("val", data.val_dataloader()),
-        ("test", data.test_dataloader()),
-    ):
+    for side, loader in (("val", data.val_dataloader()), ("test", data.test_dataloader())):
         (batch,) = loader
         assert batch.image.tolist() == np.flatnonzero(sides[:40] == side).tolist()
         means = (scores[:40] + scores[40:]) / 2
@@ -47,20 +44,14 @@ def test_subjects_are_upsampled_to_the_largest_and_never_down(tmp_path):
     root = write_plain(tmp_path, [("sub-01", 4), ("sub-02", 7)])
     assert [
         rows.responses.shape[1] for rows in BrainDataModule(root).rows("val").values()
-    ] == [
-        7,
-        7,
-    ]
+    ] == [7, 7]
     with pytest.raises(InputError, match="would discard data"):
         BrainDataModule(root, voxels=5).prepare_data()
 
 
 def test_channels_and_times_are_kept_and_must_agree(tmp_path):
     root = write_plain(tmp_path, [("sub-01", 3, 5), ("sub-02", 5, 3)])
-    assert BrainDataModule(root, subjects=1, backbone="pixels").shapes.response == (
-        3,
-        5,
-    )
+    assert BrainDataModule(root, subjects=1, backbone="pixels").shapes.response == (3, 5)
     with pytest.raises(InputError, match=r"sub-01 \(3, 5\), sub-02 \(5, 3\)"):
         BrainDataModule(root).prepare_data()
 

@@ -54,15 +54,7 @@ PRESENT = ["sub-01", "sub-02", "sub-10", "sub-pilot"]
 
 @pytest.mark.parametrize(
     "wanted",
-    [
-        "1,10",
-        "10, 01",
-        "1 010",
-        [10, 1, 1],
-        ["sub-01", "S10"],
-        "subj01,sub-10",
-        "[1,10]",
-    ],
+    ["1,10", "10, 01", "1 010", [10, 1, 1], ["sub-01", "S10"], "subj01,sub-10", "[1,10]"],
 )
 def test_subjects_however_they_are_typed(wanted):
     assert select_subjects(wanted, PRESENT) == ["sub-01", "sub-10"]

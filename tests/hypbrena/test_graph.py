@@ -160,11 +160,7 @@ def test_a_step_that_cannot_be_recorded_runs_eagerly_and_says_so_once(device, me
 @pytest.mark.gpu
 def test_the_fast_path_scores_within_a_point_of_eager_float32(fit, tmp_path, capsys):
     SimulatedNSD(sessions=8).write(tmp_path / "nsd")
-    base = [
-        "--config=hypbrain-small",
-        "--data.backbone=pixels",
-        "--trainer.max_epochs=6",
-    ]
+    base = ["--config=hypbrain-small", "--data.backbone=pixels", "--trainer.max_epochs=6"]
     fast = fit(tmp_path / "nsd", tmp_path / "fast", "--model.compiled=true", base=base)
     said = capsys.readouterr().out
     assert "bf16-mixed, with the step replayed" in said

@@ -31,10 +31,7 @@ def test_equals_the_mean_over_every_possible_draw(gallery, n_way, levels, seed):
     scores = np.random.default_rng(seed).integers(levels, size=(gallery, gallery))
     expected = {
         f"{direction}_top{k}": over_all_draws(matrix, n_way, k)
-        for direction, matrix in (
-            ("brain_to_image", scores),
-            ("image_to_brain", scores.T),
-        )
+        for direction, matrix in (("brain_to_image", scores), ("image_to_brain", scores.T))
         for k in (1, 5)
     }
     expected["two_way"] = over_all_draws(scores, 2, 1)

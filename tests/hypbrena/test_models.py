@@ -53,10 +53,7 @@ def test_outputs_and_gradients_are_the_printed_ones(c):
     for ours, theirs in zip(task(batch)[:2], expected, strict=True):
         torch.testing.assert_close(lift(ours, task.space.curvature()), theirs)
 
-    terms, expected = (
-        task.loss_terms(batch),
-        printed.loss_terms(parameters, batch, HEADS),
-    )
+    terms, expected = (task.loss_terms(batch), printed.loss_terms(parameters, batch, HEADS))
     torch.testing.assert_close(terms, expected)
     for name in terms:
         ours, theirs = (

@@ -25,13 +25,7 @@ CLIP = {
         "head_width": 8,
         "patch_size": 8,
     },
-    "text_cfg": {
-        "context_length": 4,
-        "vocab_size": 8,
-        "width": 8,
-        "heads": 1,
-        "layers": 1,
-    },
+    "text_cfg": {"context_length": 4, "vocab_size": 8, "width": 8, "heads": 1, "layers": 1},
 }
 
 
@@ -40,11 +34,7 @@ def save_timm(folder, architecture, **options):
     config = model.pretrained_cfg | {"input_size": (3, 32, 32), "num_classes": 0}
     folder.mkdir(exist_ok=True)
     save_file(model.state_dict(), folder / "model.safetensors")
-    about = {
-        "architecture": architecture,
-        "model_args": options,
-        "pretrained_cfg": config,
-    }
+    about = {"architecture": architecture, "model_args": options, "pretrained_cfg": config}
     (folder / "config.json").write_text(json.dumps(about | {"num_classes": 0}))
     transform = timm.data.create_transform(**timm.data.resolve_data_config(config))
     return f"timm:local-dir:{folder}", model, transform

@@ -79,10 +79,7 @@ def test_float32_is_right_to_radius_5(name, spread, c):
     inputs = [((1 - spread) * centre + spread * x).float() for x in sets] + [
         curvature.float()
     ]
-    ours, expected = (
-        OURS[name](*inputs),
-        as_printed(name)(*(x.double() for x in inputs)),
-    )
+    ours, expected = (OURS[name](*inputs), as_printed(name)(*(x.double() for x in inputs)))
     assert ours.dtype == torch.float32
     assert (ours - expected).norm() < 2e-3 * expected.norm()
 
