@@ -122,8 +122,10 @@ class BrainDataModule(LightningDataModule):
     def selection(self) -> Selection:
         """The chosen subjects' trials and the split."""
         layout = self.open_layout()
-        if self.sessions and layout.dataset != "nsd":
-            log.info("--data.sessions is for NSD's layouts. This data is used whole.")
+        if self.sessions and not layout.limits_sessions:
+            log.info(
+                "--data.sessions applies to NSD's own layouts. This data is used whole."
+            )
         shares = Shares(
             self.train_fraction, self.val_fraction, self.test_fraction, self.split_seed
         )

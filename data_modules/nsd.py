@@ -41,6 +41,7 @@ class NSDDataModule(BrainDataModule):
         if isinstance(layout, NSDLayout):
             elsewhere = Path(self.annotations).expanduser() if self.annotations else None
             layout.options = Options(self.sessions, rois, elsewhere)
+            layout.limits_sessions = True
         elif rois != (GENERAL,):
             raise InputError(
                 f"--data.roi is {written}, but the {layout.name} layout has no regions. "

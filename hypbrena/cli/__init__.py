@@ -13,12 +13,13 @@ from hypbrena.cli.simulate import add_simulators, simulate
 _ON_A_RUN = {
     "validate": "print a finished run's validation scores",
     "test": "print a finished run's test scores",
-    "predict": "write the best-matching images for each test response as CSV",
+    "predict": "write the best-matching images or labels for each test response as CSV",
 }
 
 OVERRIDES = {
     "data.root": "where the run's data is now",
     "data.images": "where its images are now",
+    "data.annotations": "where its label files are now",
     "data.n_way": "another number of candidates",
     "model.draws": "estimate N-way accuracy from this many random draws",
     "trainer.accelerator": "cpu or cuda",

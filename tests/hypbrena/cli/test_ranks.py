@@ -56,7 +56,7 @@ def test_two_ranks_stay_equal_and_give_the_weights_and_scores_of_one(
         check=False,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Test accuracy") == 1
+    assert done.stdout.count("\nTest ") == 1
     assert "on 2 × cpu" in done.stdout
     (two,) = (tmp_path / "runs").iterdir()
     torch.testing.assert_close(read_weights(two, "last"), read_weights(one, "last"))
