@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,13 +16,13 @@ from data_modules.backbones import find_backbone
 from data_modules.backbones.features import cached_features
 from data_modules.batches import OrderedBatches, Rows, Shapes, Targets, TrainBatches
 from data_modules.cache import digest
-from data_modules.errors import InputError, check_range, listed
+from data_modules.errors import InputError, listed
 from data_modules.labels import LabelTable, read_labels
+from data_modules.options import DataOptions
 from data_modules.preparation import store
 from data_modules.readers import recognise
 from data_modules.readers.base import Layout
 from data_modules.selection import Selection, Shares, select
-from data_modules.subjects import Subjects
 
 log = logging.getLogger(__name__)
 
@@ -34,87 +34,15 @@ _NORMALISATIONS = {
 
 
 @dataclass(eq=False)
-class BrainDataModule(LightningDataModule):
+class BrainDataModule(DataOptions, LightningDataModule):
     """Responses and image features from any layout, split by image.
 
-    Evaluation is on each image's mean response.
-
-    Args:
-        root: The data set's folder. Its layout is recognised from the files.
-        subjects: Which subjects to train together, such as 1,2,5,7. Null means all.
-        held_out: Subjects to test on, who give no labels. With auto it is the last of the
-            subjects; if that is the only one, all others are trained on.
-        inherited: Subjects whom an earlier run has trained, each with its train_fraction.
-            They are only tested. `fit --base` sets this.
-        annotations: Where the label files are, if not inside the data set's folder.
-        labels: Whether to give labels in place of image features. `fit` sets this.
-        images: Where the stimuli are, if not inside the data set's folder.
-        backbone: The frozen image network: pixels, clip-l14, dinov2-small and other
-            names, timm:NAME or open_clip:ARCH/TAG.
-        layer: The backbone's layer, from 1, or from the end if negative.
-        grid: Average the patch tokens down to this many rows and columns. Null keeps
-            them all, and 0 keeps the class token alone.
-        tokens: Keep only these tokens, counted from 0. Null keeps them all.
-        sessions: In NSD's layouts, use at most each subject's first so many scan sessions.
-            The papers use 37. Null means all that are there.
-        normalisation: Z-score each voxel by session, pooled over sessions, or not at all.
-        average: Whether to train on each image's mean response, or on single trials.
-        repeats: Use only the first so many trials of each training and validation image.
-        test_repeats: The same for test images.
-        voxels: Upsample responses to this many voxels. Null means the largest
-            subject's count.
-        batch_size: The size of a batch over all subjects and devices.
-        n_way: The number of candidates in retrieval, at most the smallest gallery.
-            Null means that whole gallery.
-        train_fraction: The share of the training images to use.
-        val_fraction: The share of training images drawn for validation.
-        test_fraction: The share of images drawn for testing, if the data has no split.
-        split_seed: Seeds those draws, and nothing else.
+    Evaluation is on each image's mean response. `DataOptions` lists the arguments.
     """
 
-    root: str | Path
-    subjects: Subjects = None
-    held_out: Subjects = None
-    inherited: dict[str, float] | None = None
-    images: str | Path | None = None
-    annotations: str | Path | None = None
-    labels: bool = False
-    backbone: str = "clip-l14"
-    layer: int = -1
-    grid: int | None = None
-    tokens: list[int] | None = None
-    sessions: int | None = None
-    normalisation: Literal["session", "pooled", "none"] = "session"
-    average: bool = False
-    repeats: int | None = None
-    test_repeats: int | None = None
-    voxels: int | None = None
-    batch_size: int = 32
-    n_way: int | None = None
-    train_fraction: float = 1.0
-    val_fraction: float = 0.1
-    test_fraction: float = 0.2
-    split_seed: int = 0
-
     def __post_init__(self) -> None:
-        super().__init__()
-        check_range("--data.batch_size", self.batch_size, 2, 65_536)
-        check_range("--data.train_fraction", self.train_fraction, 0.001, 1)
-        check_range("--data.val_fraction", self.val_fraction, 0, 0.9)
-        check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
-        check_range("--data.layer", self.layer, -1000, 1000)
-        check_range("--data.split_seed", self.split_seed, 0)
-        lowest = {
-            "grid": 0,
-            "sessions": 1,
-            "repeats": 1,
-            "test_repeats": 1,
-            "voxels": 1,
-            "n_way": 2,
-        }
-        for name, low in lowest.items():
-            if (value := getattr(self, name)) is not None:
-                check_range(f"--data.{name}", value, low, 2_000_000)
+        DataOptions.__post_init__(self)
+        LightningDataModule.__init__(self)
         self._backbone = find_backbone(str(self.backbone))
         self._placed: dict[torch.device, Targets] = {}
 
