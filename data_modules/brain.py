@@ -100,8 +100,8 @@ class BrainDataModule(DataOptions, LightningDataModule):
         if self.voxels and self.voxels < largest[0]:
             raise InputError(
                 f"--data.voxels is {self.voxels:,}, which would discard data: the "
-                f"responses are {found}. Raise it, or set it to null. With --base, it "
-                "is the base run that needs it raised."
+                f"responses are {found}. Set it to at least {largest[0]}, or to null. With "
+                "--base, train the base run again with that number."
             )
         return (self.voxels,) if self.voxels else largest
 
@@ -126,8 +126,8 @@ class BrainDataModule(DataOptions, LightningDataModule):
 
     @cached_property
     def image_names(self) -> list[str]:
-        """The images that the chosen subjects saw, in the order of `Batch.image`."""
-        return list(self.selection.split)
+        """The images that batches can hold, in the order of `Batch.image`."""
+        return self.selection.images
 
     @cached_property
     def label_table(self) -> LabelTable:
@@ -213,6 +213,7 @@ class BrainDataModule(DataOptions, LightningDataModule):
                 name: {"response": list(blocks[0].shape[1:])}
                 | self.selection.counts(name)
                 | layout.describe(name)
+                | {"fingerprint": self._fingerprints[name]}
                 for name, blocks in self._responses.items()
             },
         }

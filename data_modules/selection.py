@@ -24,6 +24,7 @@ class Selection:
         inherited: Those whom an earlier run has trained. They are only tested.
         split: The split of each image that they saw, in order of name.
         own_splits: Each subject's part of it, less the training images that go unused.
+        images: The images in use, by name: of inherited subjects, only those for testing.
         content: A digest of those images' content, in that order.
     """
 
@@ -33,6 +34,7 @@ class Selection:
     inherited: tuple[str, ...]
     split: dict[str, str]
     own_splits: dict[str, dict[str, str]]
+    images: list[str]
     content: str
 
     @property
@@ -139,6 +141,12 @@ def select(
             own, inherited.get(subject, shares.train), shares.seed
         )
     seen = sorted(set().union(*own_splits.values()))
+    used = {
+        name
+        for s in chosen
+        for name in own_splits[s]
+        if s not in inherited or split[name] == "test"
+    }
     return Selection(
         layout,
         {subject: tables[subject] for subject in chosen},
@@ -146,7 +154,8 @@ def select(
         tuple(inherited),
         {name: split[name] for name in seen},
         own_splits,
-        digest([identity[name] for name in seen]),
+        sorted(used),
+        digest([identity[name] for name in sorted(used)]),
     )
 
 

@@ -95,8 +95,8 @@ class LabelScores(Metric):
 
     mAP and AUC are over the labels that have both classes, as the others have neither.
     `update` takes logits and 0/1 truths, both (images, labels). `compute` also gives those
-    labels' indices, `scored`, each one's `ap`, and with `chance_` what a constant
-    prediction of no label scores.
+    labels' indices, `scored`, each one's `ap`, and with `chance_` what a random
+    ranking scores on average, or for the Hamming loss a prediction of no label.
     """
 
     full_state_update = False
@@ -131,9 +131,15 @@ class LabelScores(Metric):
             "map": ap.mean(),
             "auc": auc.mean(),
             "hamming": classification.binary_hamming_distance((logits > 0).long(), truths),
-            "chance_map": shares[scored].mean(),
+            "chance_map": _random_average_precision(shares[scored], len(truths)).mean(),
             "chance_auc": torch.tensor(0.5),
             "chance_hamming": shares.mean(),
             "scored": scored,
             "ap": ap,
         }
+
+
+def _random_average_precision(shares: Tensor, n: int) -> Tensor:
+    """The mean AP of all rankings of `n` images. It exceeds the positives' share."""
+    positives, harmonic = shares * n, (1 / torch.arange(1, n + 1).to(shares)).sum()
+    return (positives - 1 + (n - positives) * harmonic / n) / (n - 1)

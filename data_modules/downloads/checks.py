@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import logging
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,8 @@ from scipy.io import loadmat
 
 from data_modules.errors import InputError, reading
 from data_modules.pickles import load_dict
+
+log = logging.getLogger(__name__)
 
 CHUNK = 2**20
 
@@ -95,4 +98,8 @@ def fault(path: Path, suffix: str, size: int, checksum: Checksum | None) -> str 
             _open_as(path, suffix)
     except InputError as error:
         return str(error).removeprefix(f"{path} ").rstrip(". ")
+    if suffix in (".hdf5", ".mat", ".npy"):
+        log.warning(
+            f"The server has no checksum for {path.name}. It has the right size, and opens."
+        )
     return None

@@ -1,5 +1,6 @@
 """MindEye2's copy of NSD: betas and images in HDF5, and trials in behaviour tars."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +19,8 @@ from data_modules.readers.nsd import NSDLayout, image_names, number
 from data_modules.readers.nsd_design import AGAIN
 from data_modules.readers.nsd_rois import GENERAL, Region
 from data_modules.readers.nsd_tars import read_array, read_samples, shards
+
+log = logging.getLogger(__name__)
 
 BETAS = "betas_all_subj{:02d}_fp32_renorm.hdf5"
 IMAGES = "coco_images_224_float16.hdf5"
@@ -119,6 +122,11 @@ class MindEye2(NSDLayout):
                         f"the {len(betas):,} rows of {betas.file.filename}. Download both "
                         "again."
                     )
+            if (last := table[kept, SESSION].max()) >= len(tars):
+                log.warning(
+                    f"{subject} has training tars for {len(tars) - 1} sessions, but test "
+                    f"trials from {last}. Add the other tars, or set --data.sessions."
+                )
             self._tables[subject] = table[kept], test[kept]
         return self._tables[subject]
 

@@ -72,11 +72,17 @@ def atlas_regions(
 def find_region(written: str, regions: Mapping[str, Region], place: str) -> str:
     """The region that a user means. A bare label is the standard files' if they have it."""
     wanted = written.casefold()
-    for name in (wanted, _SYNONYMS.get(wanted)):
-        exact = [each for each in regions if each.casefold() == name]
-        labels = [each for each in regions if each.partition(":")[2].casefold() == name]
-        standard = [each for each in labels if each.partition(":")[0] in STANDARD]
-        if len(found := exact or standard or labels) == 1:
+    names = wanted, _SYNONYMS.get(wanted)
+    exact = [[each for each in regions if each.casefold() == name] for name in names]
+    labels = [
+        [each for each in regions if each.partition(":")[2].casefold() == name]
+        for name in names
+    ]
+    standard = [
+        [each for each in some if each.partition(":")[0] in STANDARD] for some in labels
+    ]
+    for found in (*exact, *standard, *labels):
+        if len(found) == 1:
             return found[0]
         if found:
             raise InputError(
@@ -89,8 +95,8 @@ def find_region(written: str, regions: Mapping[str, Region], place: str) -> str:
             "Leave the option out, or use raw NSD, MindEye2 or Algonauts 2023 with their "
             "ROI files."
         )
-    names = dict.fromkeys(name.split(":")[-1] for name in regions)
+    known = dict.fromkeys(name.split(":")[-1] for name in regions)
     raise InputError(
         f"--data.roi is {written}, but {place} has no such region. Choose from "
-        f"{listed(names, 60)}; or add the files that define it."
+        f"{listed(known, 60)}; or add the files that define it."
     )

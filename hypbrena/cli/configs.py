@@ -42,7 +42,10 @@ def arrange(argv: Sequence[str]) -> Arguments:
     parser.add_argument("--base")
     parser.add_argument("--trust", action="store_true")
     known, flags = parser.parse_known_args(argv)
-    configs = [path for name in known.config for path in _find(name)]
+    configs: list[Path] = []
+    for *bases, own in map(_find, known.config):
+        # A base that came again would undo what the files before it have set.
+        configs += [*(path for path in bases if path not in configs), own]
     typed = {key: value for path in configs for key, value in check_yaml(path).items()}
     named = known.base or typed.get("base", "null")
     base = None if named == "null" else Path(named).expanduser()

@@ -59,10 +59,9 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
         return _show(run, run.read(run.results))
     if leads:
         run.check_settings(settings)
-    found = data.describe()
     if base := experiment.config.base:
-        check_base(Path(base), settings, data.selection.split, found["backbone"])
-    terminal.show_data(found, data.simulated)
+        check_base(Path(base), settings, data)
+    terminal.show_data(data.describe(), data.simulated)
     data.prepare_data()
 
     heading = "# The data is simulated.\n" if data.simulated else ""

@@ -6,6 +6,7 @@ from typing import Any
 
 import jsonargparse
 
+from data_modules import BrainDataModule
 from data_modules.errors import InputError, listed, reading
 from hypbrena import encoders, geometry, objectives, tasks
 from hypbrena.cli.configs import check_yaml
@@ -19,7 +20,17 @@ _OWN_CLASSES = {
 }
 
 
-_OF_THE_MODEL = ("model.class_path", "model.encoder", "model.space", "data.tokens")
+_KEPT = ("model.class_path", "model.encoder", "model.space", "data.")
+_FREE = (
+    "dropout",
+    "subjects",
+    "inherited",
+    "train_fraction",
+    "batch_size",
+    "n_way",
+    "voxels",
+)
+"""A run on top of a base keeps the settings that start with `_KEPT`, but for these."""
 
 
 def _strings(tree: object) -> list[str]:
@@ -50,7 +61,11 @@ def stored_options(run: Run, trust: bool) -> dict[str, Any]:
 def on_top_of(base: Path, argv: list[str], trust: bool) -> list[str]:
     """`fit`'s arguments for adding subjects to the run `base`, whose options come first."""
     run = Run(base)
-    run.read(run.results)
+    if run.read(run.results)["protocol"]["refit"]:
+        raise InputError(
+            f"{base} was refitted on its validation images, which new subjects need "
+            "unseen. Name a run without --refit."
+        )
     options = stored_options(run, trust)
     data = options["data"]
     if data["held_out"]:
@@ -67,24 +82,30 @@ def on_top_of(base: Path, argv: list[str], trust: bool) -> list[str]:
     return [f"--config={json.dumps(options)}", *argv, *fixed]
 
 
-def check_base(
-    base: Path, settings: dict[str, Any], split: dict[str, str], backbone: object
-) -> None:
-    """Refuse a base run that has seen this run's test images, or is of another model."""
-    run = Run(base)
+def check_base(base: Path, settings: dict[str, Any], data: BrainDataModule) -> None:
+    """Refuse a run whose model, data or split the base run's weights do not fit."""
+    run, found = Run(base), data.describe()
     for key, value in run.read(run.identity)["settings"].items():
-        kept = key.startswith(_OF_THE_MODEL) and not key.endswith("dropout")
-        if kept and settings.get(key) != value:
+        if key.startswith(_KEPT) and not key.endswith(_FREE) and settings.get(key) != value:
             raise InputError(
                 f"{base} has {key} {value}, not {settings.get(key)}. Keep that."
             )
     theirs = run.read(run.splits)["images"]
-    if moved := [name for name, side in split.items() if theirs.get(name, side) != side]:
+    if moved := [
+        n for n, side in data.selection.split.items() if theirs.get(n, side) != side
+    ]:
         raise InputError(
             f"{listed(moved, 3)} are on another side of the split than in {base}, "
-            "which would leak. Keep the base run's data and --data.split_seed."
+            "which would leak. Keep the base run's trial tables."
         )
-    if (used := run.read(run.results)["data"]["backbone"]) != backbone:
+    used = run.read(run.results)["data"]
+    changed = ["the backbone"] if used["backbone"] != found["backbone"] else []
+    for name, subject in used["subjects"].items():
+        changed += [name] * (
+            subject["fingerprint"] != found["subjects"][name]["fingerprint"]
+        )
+    if changed:
         raise InputError(
-            f"{base} was trained on {used}, not on {backbone}. Keep its backbone."
+            f"The files of {listed(changed)} are not those that {base} was trained on. "
+            "Restore them, or train the base run again."
         )

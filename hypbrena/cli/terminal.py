@@ -78,6 +78,10 @@ def show_data(found: Mapping[str, Any], simulated: bool) -> None:
     if "channels" in found:
         span = "{first:g} to {last:g} s".format(**found["times"])
         say(f"Using {span} of {' '.join(found['channels'])}.")
+    if found["inherited"]:
+        say(
+            f"{listed(found['inherited'])}: from the base run; tested, but not in the mean."
+        )
     if found["held_out"]:
         say(f"Holding out {listed(found['held_out'])} for the test.")
     if found["test_split"] == "drawn":

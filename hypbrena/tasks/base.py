@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any, ClassVar
 
 import torch
@@ -63,6 +64,12 @@ class Task(LightningModule, ABC):
     def monitor(self) -> str:
         """The name under which the criterion is logged."""
         return f"val/{self.criterion}"
+
+    def mean(self, metrics: Metrics) -> dict[str, float]:
+        """Each metric's mean over subjects, without those whom a base run has trained."""
+        inherited = getattr(self.data, "inherited", None) or ()
+        rows = [row for name, row in metrics.items() if name not in inherited]
+        return {key: fmean(row[key] for row in rows) for key in rows[0]}
 
     def agreed(self, metrics: Metrics) -> Metrics:
         """The first rank's: devices may round differently, but all must decide alike."""

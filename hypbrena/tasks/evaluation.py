@@ -1,7 +1,6 @@
 """The outcome of a validation or a test, whatever the task."""
 
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 from torch import Tensor
@@ -16,6 +15,7 @@ class Evaluation:
 
     Attributes:
         subjects: Each subject's metrics.
+        mean: Their mean, without any subjects that are inherited from a base run.
         chance: What guessing gives.
         scores: Each subject's scores, a row for each response. The columns are the same
             images in the same order, or the labels.
@@ -24,15 +24,11 @@ class Evaluation:
     """
 
     subjects: Metrics
+    mean: dict[str, float]
     chance: dict[str, float]
     scores: dict[str, Tensor]
     images: dict[str, Tensor]
     details: dict[str, Any]
-
-    @property
-    def mean(self) -> dict[str, float]:
-        """The metrics, averaged over subjects."""
-        return mean(self.subjects)
 
     def summary(self) -> dict[str, Any]:
         """As `results.json` holds it."""
@@ -41,9 +37,3 @@ class Evaluation:
             "mean": self.mean,
             "chance": self.chance,
         } | self.details
-
-
-def mean(subjects: Metrics) -> dict[str, float]:
-    """Each metric, averaged over subjects."""
-    rows = list(subjects.values())
-    return {name: fmean(row[name] for row in rows) for name in rows[0]}

@@ -8,7 +8,7 @@ from data_modules.errors import InputError
 from hypbrena.geometry import Space
 from hypbrena.metrics import LabelScores
 from hypbrena.objectives import Hyperplanes, Objective, Pairs
-from hypbrena.tasks.evaluation import Evaluation, mean
+from hypbrena.tasks.evaluation import Evaluation
 from hypbrena.tasks.network import Network
 
 _METRICS = ("map", "auc", "hamming")
@@ -53,4 +53,7 @@ class Labels(Network):
         counts = {name: len(own) for name, own in precisions.items()}
         images = {name: pairs.ids for name, pairs in subjects.items()}
         details = {"labels_scored": counts, "average_precision": precisions}
-        return Evaluation(self.agreed(metrics), mean(guessing), logits, images, details)
+        metrics = self.agreed(metrics)
+        return Evaluation(
+            metrics, self.mean(metrics), self.mean(guessing), logits, images, details
+        )

@@ -12,7 +12,7 @@ from data_modules.errors import InputError
 from hypbrena.metrics import NWayRetrieval, chance
 from hypbrena.objectives import Pairs
 from hypbrena.tasks.base import Task
-from hypbrena.tasks.evaluation import Evaluation, Metrics, mean
+from hypbrena.tasks.evaluation import Evaluation, Metrics
 
 
 class Matching(Task):
@@ -61,13 +61,16 @@ class Matching(Task):
         if any(local is not None for _, local in terms.values()):
             details["without_local"] = {
                 "subjects": measured(0.0),
-                "mean": mean(measured(0.0)),
+                "mean": self.mean(measured(0.0)),
             }
             if self.deciding:
                 best = max(
-                    self.alphas(), key=lambda alpha: mean(measured(alpha))["two_way"]
+                    self.alphas(), key=lambda alpha: self.mean(measured(alpha))["two_way"]
                 )
                 self.choices["alpha"] = [best]
                 self.log("alpha", best)
         (alpha,) = self.choices.get("alpha", [0.0])
-        return Evaluation(measured(alpha), chance(n_way), combined(alpha), images, details)
+        metrics = measured(alpha)
+        return Evaluation(
+            metrics, self.mean(metrics), chance(n_way), combined(alpha), images, details
+        )

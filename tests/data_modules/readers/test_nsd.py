@@ -11,6 +11,7 @@ from data_modules import nsd as nsd_module
 from data_modules.readers import nsd as nsd_reader
 from data_modules.readers import recognise
 from data_modules.readers.nsd_design import DESIGN, TABLE
+from data_modules.readers.nsd_rois import find_region
 from data_modules.simulators.nsd import SimulatedNSD
 from hypbrena.cli import main
 
@@ -258,3 +259,8 @@ def test_algonauts_release_within_the_sessions_is_used_silently(
     about = opened(root, sessions=27).describe("sub-08")
     assert (about["release"], about["sessions"]) == ("27 sessions", 27)
     assert not [text for text in messages if "session" in text]
+
+
+def test_v4_stays_the_standard_region_beside_an_atlas_that_has_a_v4():
+    regions = dict.fromkeys(["nsdgeneral", "prf-visualrois:hV4", "HCP_MMP1:V4"])
+    assert find_region("V4", regions, "here") == "prf-visualrois:hV4"

@@ -300,3 +300,19 @@ def test_help_lists_the_presets_and_the_options(capsys):
     said = capsys.readouterr().out
     assert "--data.backbone" in said
     assert "ridge" in said
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_presets_with_one_base_combine_in_any_order(capsys, order):
+    with pytest.raises(SystemExit):
+        main(
+            [
+                "fit",
+                *["--config=eucbrain", "--config=hypbrain-labels"][::order],
+                "--print_config",
+            ]
+        )
+    model = yaml.safe_load(capsys.readouterr().out)["model"]
+    assert model["class_path"] == "hypbrena.tasks.Labels"
+    assert model["init_args"]["space"]["class_path"] == "hypbrena.geometry.Flat"
+    assert model["init_args"]["encoder"]["init_args"]["width"] == 1024

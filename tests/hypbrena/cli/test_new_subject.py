@@ -1,11 +1,13 @@
 """Adding a subject to a trained run."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
+from data_modules import BrainDataModule
 from hypbrena.cli import main
 from tests.helpers import TINY, TINY_LABELS, assert_identical, read_results, read_weights
 
@@ -59,7 +61,8 @@ def test_a_fraction_of_the_data_teaches_the_new_subject_and_needs_no_base_afterw
     results = read_results(run)
     found = results["data"]["subjects"]
     assert (found["sub-01"]["train_images"], found["sub-02"]["train_images"]) == (63, 126)
-    assert results["subjects"]["sub-01"]["two_way"] > 0.75
+    assert results["mean"] == results["subjects"]["sub-01"]
+    assert results["mean"]["two_way"] > 0.75
     main(["fit", f"--config={run / 'config.yaml'}", f"--out={tmp_path / 'again'}"])
     assert read_results(tmp_path / "again") == results
     shutil.rmtree(copy)
@@ -82,8 +85,11 @@ def test_fine_tuning_moves_the_shared_weights_but_not_the_others_own(base, tmp_p
     ("option", "expected"),
     [
         ("--data.subjects=2", "already has sub-02"),
-        ("--data.split_seed=1", "would leak"),
-        ("--data.grid=1", "Keep its backbone"),
+        ("--data.split_seed=1", "data.split_seed 0, not 1"),
+        ("--data.grid=1", "data.grid"),
+        ("--data.roi=V1", "data.roi"),
+        ("--data.normalisation=none", "data.normalisation"),
+        ("--data.sessions=1", "data.sessions"),
         ("--model.encoder.width=8", "model.encoder.width 16, not 8"),
         ("--model.objective.offsets=false", "do not fit this model"),
         ("--model.encoder.heads=2", "heads"),
@@ -96,3 +102,19 @@ def test_what_does_not_fit_the_base_run_is_refused(
 ):
     assert expected in refusal(add, base, tmp_path / "new", option)
     assert not (tmp_path / "new").exists()
+
+
+def test_a_refitted_base_or_other_recordings_of_its_subjects_are_refused(
+    fit, simulation, nsd, base, tmp_path, refusal
+):
+    refitted = fit(nsd, tmp_path / "refitted", "--data.subjects=2", "--refit=true")
+    assert "without --refit" in refusal(add, refitted, tmp_path / "new")
+    replace(simulation, signal=2).write(tmp_path / "other")
+    assert "files of sub-02" in refusal(
+        add, base, tmp_path / "new", f"--data.root={tmp_path / 'other'}"
+    )
+
+
+def test_only_the_test_images_of_inherited_subjects_are_encoded(nsd):
+    added = BrainDataModule(nsd, subjects=1, inherited={"sub-02": 1})
+    assert added.image_names == BrainDataModule(nsd, subjects=1).image_names

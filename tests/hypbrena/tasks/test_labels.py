@@ -1,6 +1,7 @@
 import csv
 from dataclasses import replace
 from functools import partial
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -49,8 +50,17 @@ def test_metrics_are_scikit_learns_with_ties_large_logits_and_empty_labels(
     assert {key: float(values[key]) for key in expected} == pytest.approx(
         expected, abs=1e-6
     )
-    guessing = {key: float(values[f"chance_{key}"]) for key in expected}
-    assert guessing == pytest.approx(scikit_learns(0 * logits, truth), abs=1e-6)
+
+
+def test_chance_is_the_mean_over_all_rankings_and_predicting_no_label():
+    truth = np.array([[1, 0, 0, 0, 0], [1, 1, 0, 1, 0], [0, 0, 0, 0, 0]], bool).T
+    ranked = (-np.array([order] * 3, float).T for order in permutations(range(5)))
+    every = [scikit_learns(logits, truth) for logits in ranked]
+    values = LabelScores()(torch.zeros(5, 3), torch.tensor(truth))
+    for key in ("map", "auc", "hamming"):
+        assert values[f"chance_{key}"] == pytest.approx(
+            np.mean([each[key] for each in every])
+        )
 
 
 def test_no_label_with_both_classes_is_an_error():
