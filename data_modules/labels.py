@@ -1,6 +1,7 @@
 """What is in each image: COCO's 80 labels for NSD, and `labels.csv` for other data."""
 
 import json
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -50,7 +51,8 @@ def _from_table(path: Path, layout: Layout, images: Sequence[str]) -> LabelTable
         raise InputError(f"{path} has no column named 'labels'. Add one, joined by |.")
     own: dict[str | None, set[str]] = {}
     for image, cell in zip(columns["image"], columns["label"], strict=True):
-        labels = {" ".join(label.casefold().split()) for label in cell.split("|")}
+        typed = unicodedata.normalize("NFKC", cell).casefold()
+        labels = {" ".join(label.split()) for label in typed.split("|")}
         own.setdefault(layout.images.find(image), set()).update(labels - {""})
     if absent := [name for name in images if name not in own]:
         raise InputError(

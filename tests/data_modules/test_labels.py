@@ -86,6 +86,8 @@ def test_a_table_as_people_type_it(plain):
     text += "01.png;\r\n\r\n00.png;ant\r\n"
     (plain / "labels.csv").write_bytes(text.encode())
     assert labels(plain, ["00.png", "01.png"]) == [["ant", "cat", "hot dog"], []]
+    (plain / "labels.csv").write_bytes("image,labels\n00.png,caf\u00e9|cafe\u0301".encode())
+    assert labels(plain, ["00.png"]) == [["caf\u00e9"]]
     with pytest.raises(InputError, match=r"no row for 02\.png"):
         labels(plain, ["02.png"])
     (plain / "labels.csv").unlink()
