@@ -27,6 +27,11 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     return (", ".join(names[:most]) or "nothing") + more
 
 
+def first_line(error: BaseException) -> str:
+    """The start of a library's message, to quote in one of ours."""
+    return str(error).strip().split("\n")[0]
+
+
 @contextmanager
 def reading(path: Path, expected: str, remedy: str) -> Iterator[None]:
     """Report whatever a library raises on a bad file as an `InputError`."""
@@ -37,7 +42,7 @@ def reading(path: Path, expected: str, remedy: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        found = str(error).strip().split("\n")[0].split(". ")[0] or type(error).__name__
+        found = first_line(error).split(". ")[0] or type(error).__name__
         raise InputError(
             f"{path} cannot be read as {expected} ({found}). {remedy}"
         ) from error

@@ -17,6 +17,12 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def with_folder(path: Path) -> Path:
+    """`path`, once the folder that is to hold it exists."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A draft file or folder to write, which becomes `path` if nothing goes wrong.
@@ -24,8 +30,7 @@ def atomic(path: Path) -> Iterator[Path]:
     One process at a time may write a given path. A draft that a killed process left
     behind is cleared by the next.
     """
-    draft = path.with_name(f".partial.{path.name}")
-    draft.parent.mkdir(parents=True, exist_ok=True)
+    draft = with_folder(path.with_name(f".partial.{path.name}"))
     _remove(draft)
     try:
         yield draft

@@ -13,11 +13,11 @@ from data_modules.cache import cached, file_digest
 from data_modules.errors import InputError, listed, reading
 from data_modules.images import ImageFolder
 from data_modules.readers.base import Layout
+from data_modules.readers.nsd_design import ADDRESS, TABLE
 from data_modules.readers.tables import read_table
 
-_TABLE = "nsddata/experiments/nsd/nsd_stim_info_merged.csv"
 _COCO_SPLITS = ("train2017", "val2017")
-_GET_TABLE = f"Download https://natural-scenes-dataset.s3.amazonaws.com/{_TABLE}"
+_GET_TABLE = f"Download {ADDRESS}/{TABLE}"
 _GET_COCO = "Unpack http://images.cocodataset.org/annotations/annotations_trainval2017.zip"
 
 
@@ -77,7 +77,7 @@ def _find(name: str, folders: Sequence[Path], remedy: str) -> Path:
 
 def _coco(root: Path, images: Sequence[str], annotations: Path | None) -> LabelTable:
     given = [annotations, annotations / "annotations"] if annotations else []
-    table = _find(Path(_TABLE).name, [*given, (root / _TABLE).parent, root], _GET_TABLE)
+    table = _find(Path(TABLE).name, [*given, (root / TABLE).parent, root], _GET_TABLE)
     usual = [root / "annotations", root / "nsddata_stimuli/stimuli/nsd/annotations", root]
     files = {
         s: _find(f"instances_{s}.json", given + usual, _GET_COCO) for s in _COCO_SPLITS

@@ -14,6 +14,7 @@ from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch import Tensor
 
 from data_modules.batches import Batch
+from data_modules.errors import first_line
 from hypbrena.optim import DualOptimizer
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ class GraphStrategy(SingleDeviceStrategy):
             self.outputs = self.recorder.record(lambda: self._whole_step(inputs))
             self.inputs = inputs
         except RuntimeError as error:
-            reason = str(error).strip().split("\n")[0]
+            reason = first_line(error)
             log.warning(f"The step cannot be replayed, so it runs eagerly: {reason}")
 
     def training_step(self, batch: Batch) -> Tensor:

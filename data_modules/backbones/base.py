@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from data_modules.cache import file_digest
-from data_modules.errors import InputError
+from data_modules.errors import InputError, first_line
 
 
 class Features(NamedTuple):
@@ -80,7 +80,7 @@ def loading(name: str) -> Iterator[None]:
         with quiet():
             yield
     except Exception as error:
-        found = str(error).strip().split("\n")[0][:300]
+        found = first_line(error)[:300]
         raise InputError(
             f"The backbone {name} cannot be loaded ({found}). Check the name, and that "
             "its weights can be downloaded from huggingface.co or lie in its cache. "

@@ -153,7 +153,7 @@ class ThingsEEG(Layout):
                 f"{self.images.folder} has {len(unseen):,} more: {listed(unseen, 3)}. "
                 "Add the missing sessions, or remove the images that do not belong."
             )
-        self._check_repeats(blocks)
+        self._check_repeats(blocks, images, sides)
         concepts, shared = list(map(concept, images)), self._shared_concepts()
         splits = [
             UNUSED if side == "train" and name in shared else side
@@ -161,11 +161,15 @@ class ThingsEEG(Layout):
         ]
         return Trials(self.folders[subject], images, splits, ["1"] * len(images), concepts)
 
-    def _check_repeats(self, blocks: list[Block]) -> None:
+    def _check_repeats(
+        self, blocks: list[Block], images: list[str], sides: list[str]
+    ) -> None:
         """By design all images have equally many trials. If not, a file is not whole."""
         for side in SIDES:
             own = [block for block in blocks if block.side == side]
-            counts = Counter(name for block in own for name in self._pair(block))
+            counts = Counter(
+                name for name, its in zip(images, sides, strict=True) if its == side
+            )
             most = max(counts.values())
             if short := sorted(name for name, count in counts.items() if count < most):
                 files = (f"{b.source} ({len(b.shown):,} trials)" for b in own)

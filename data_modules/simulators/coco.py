@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from data_modules.files import write_json, write_text
-
-TABLE = "nsddata/experiments/nsd/nsd_stim_info_merged.csv"
+from data_modules.files import with_folder, write_json, write_text
+from data_modules.readers.nsd_design import TABLE
 
 _SKIPPED = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 _CATEGORIES = [number for number in range(1, 91) if number not in _SKIPPED]
@@ -47,9 +46,8 @@ def write_coco(
             "categories": categories,
         }
         write_json(root / "annotations" / f"instances_{split}.json", content)
-    (root / TABLE).parent.mkdir(parents=True, exist_ok=True)
     test = set(shared)
-    with (root / TABLE).open("w", encoding="utf-8", newline="") as file:
+    with with_folder(root / TABLE).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["", "cocoId", "cocoSplit", "cropBox", "nsdId", "shared1000"])
         writer.writerows(

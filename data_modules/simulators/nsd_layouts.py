@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
-from data_modules.files import write_json, write_text
+from data_modules.files import with_folder, write_json, write_text
 from data_modules.readers import nsd_algonauts, nsd_mindeye2, nsd_raw
 from data_modules.readers.base import SIMULATED
 from data_modules.readers.nsd_design import DESIGN, TRIALS
@@ -28,11 +28,6 @@ if TYPE_CHECKING:
 
 _SAMPLES_A_TAR = 100
 _FSAVERAGE = 163_842
-
-
-def _place(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
 
 
 def _shared(simulation: SimulatedNSD) -> np.ndarray:
@@ -60,7 +55,7 @@ def _npy(array: object) -> bytes:
 
 
 def _write_tar(path: Path, samples: Iterable[Mapping[str, bytes]]) -> None:
-    with tarfile.open(_place(path), "w") as archive:
+    with tarfile.open(with_folder(path), "w") as archive:
         for sample in samples:
             for name, content in sorted(sample.items()):
                 member = tarfile.TarInfo(name)
@@ -71,12 +66,12 @@ def _write_tar(path: Path, samples: Iterable[Mapping[str, bytes]]) -> None:
 def _raw(simulation: SimulatedNSD, root: Path, hdf5: bool = False) -> None:
     def save(volume: np.ndarray, path: Path) -> None:
         affine = np.diag([1.8, 1.8, 1.8, 1])
-        nibabel.Nifti1Image(volume.astype(np.int16), affine).to_filename(_place(path))
+        nibabel.Nifti1Image(volume.astype(np.int16), affine).to_filename(with_folder(path))
 
     design, count = simulation.design(), _annotate(simulation, root)
     ids = {name: design[name].astype(np.int32) for name in ("subjectim", "sharedix")}
-    savemat(_place(root / DESIGN), design | ids)
-    with h5py.File(_place(root / nsd_raw.STIMULI), "w") as file:
+    savemat(with_folder(root / DESIGN), design | ids)
+    with h5py.File(with_folder(root / nsd_raw.STIMULI), "w") as file:
         file["imgBrick"] = np.stack([simulation.image(i) for i in range(count)])
     for subject in simulation.subjects:
         mask = simulation.mask(subject)
@@ -93,7 +88,7 @@ def _raw(simulation: SimulatedNSD, root: Path, hdf5: bool = False) -> None:
             volumes = np.zeros((*mask.shape, len(rows)), np.int16)
             volumes[mask > 0] = rows.T
             if hdf5:
-                path = _place(folder / f"betas_session{session:02d}.hdf5")
+                path = with_folder(folder / f"betas_session{session:02d}.hdf5")
                 with h5py.File(path, "w") as file:
                     file.create_dataset(
                         "betas", data=volumes.T, chunks=(len(rows), 1, 1, 1)
@@ -195,7 +190,7 @@ def _algonauts(simulation: SimulatedNSD, root: Path) -> None:
         ids, inside = np.unique(shown), simulation.mask(subject) > 0
         for row, nsd_id in enumerate(ids, 1):
             folder = root / nsd_algonauts.IMAGES.format(subject)
-            path = _place(folder / f"train-{row:04d}_nsd-{nsd_id:05d}.png")
+            path = with_folder(folder / f"train-{row:04d}_nsd-{nsd_id:05d}.png")
             Image.fromarray(simulation.image(nsd_id)).save(path)
         means = np.stack([scores[shown == nsd_id].mean(0) for nsd_id in ids])
         (masks := root / nsd_algonauts.MASKS.format(subject)).mkdir()
@@ -205,7 +200,7 @@ def _algonauts(simulation: SimulatedNSD, root: Path) -> None:
             np.save(masks / f"mapping_{atlas}.npy", mapping)
         halves = np.array_split(np.arange(means.shape[1]), 2)
         for side, half in zip(nsd_algonauts.HEMISPHERES, halves, strict=True):
-            path = _place(root / nsd_algonauts.RESPONSES.format(subject, side))
+            path = with_folder(root / nsd_algonauts.RESPONSES.format(subject, side))
             np.save(path, np.ascontiguousarray(means[:, half]))
             vertices = np.isin(np.arange(_FSAVERAGE), np.flatnonzero(inside)[half])
             np.save(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from data_modules.files import write_json, write_text
+from data_modules.files import with_folder, write_json, write_text
 from data_modules.preparation import eeg
 from data_modules.progress import track
 from data_modules.readers.things_eeg import SEED, SIDES
@@ -72,13 +72,8 @@ def _preprocess(
     return result
 
 
-def _place(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
-
-
 def _save_dict(path: Path, content: dict[str, Any]) -> None:
-    np.save(_place(path), np.array(content, object))
+    np.save(with_folder(path), np.array(content, object))
 
 
 def _shuffled(epochs: Epochs, times: Any) -> dict[str, Any]:
@@ -123,7 +118,7 @@ def _official_63(simulation: SimulatedThingsEEG, root: Path, subject: int) -> No
 def _nice(simulation: SimulatedThingsEEG, root: Path, subject: int) -> None:
     for side, epochs in _preprocess(simulation, subject).items():
         folder = root / f"Preprocessed_data_250Hz/sub-{subject:02d}"
-        with _place(folder / f"preprocessed_eeg_{_LONG[side]}.npy").open("wb") as file:
+        with with_folder(folder / f"preprocessed_eeg_{_LONG[side]}.npy").open("wb") as file:
             pickle.dump(_shuffled(epochs, _UNCROPPED_TIMES), file, protocol=4)
 
 
@@ -145,7 +140,7 @@ def _ubp(simulation: SimulatedThingsEEG, root: Path, subject: int) -> None:
         }
         path = root / f"Preprocessed_data_250Hz_whiten/sub-{subject:02d}/{side}.pt"
         axes = {"ch_names": epochs.channels, "times": _UNCROPPED_TIMES}
-        torch.save(content | axes, _place(path), pickle_protocol=5)
+        torch.save(content | axes, with_folder(path), pickle_protocol=5)
 
 
 def _neurobridge(simulation: SimulatedThingsEEG, root: Path, subject: int) -> None:
@@ -154,7 +149,7 @@ def _neurobridge(simulation: SimulatedThingsEEG, root: Path, subject: int) -> No
     for side, epochs in _preprocess(simulation, subject).items():
         images = IMAGES_A_CONCEPT if side == "train" else 1
         path = root / f"preprocessed_eeg/sub-{subject:02d}/{side}.npy"
-        np.save(_place(path), epochs.data.reshape(-1, images, *epochs.data.shape[1:]))
+        np.save(with_folder(path), epochs.data.reshape(-1, images, *epochs.data.shape[1:]))
         # These shapes describe the first session alone, as in the real file.
         first = (epochs.sessions == 0).sum(1)
         shape = [int(np.count_nonzero(first)), int(first.max()), *epochs.data.shape[2:]]
@@ -201,7 +196,7 @@ def write_things_eeg(
             names = simulation.names(side)
             for code, name in enumerate(names, 1):
                 picture = simulation.image(side, code)
-                picture.save(_place(folder / name), quality=95, subsampling=0)
+                picture.save(with_folder(folder / name), quality=95, subsampling=0)
             concepts, files = map(
                 list, zip(*(name.split("/") for name in names), strict=True)
             )

@@ -190,7 +190,7 @@ def publish(run: Run, outcome: Mapping[str, Any]) -> None:
 
 
 def show_scores(side: str, scores: Mapping[str, Any], simulated: bool) -> None:
-    """Print a `Evaluation.summary`."""
+    """Print an `Evaluation.summary`."""
     title, headings, rows = results.table(side, scores)
     terminal.show_table(title + ", on simulated data" * simulated, headings, rows)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from data_modules.batches import Batch, Shapes
-from data_modules.errors import InputError, check_range
+from data_modules.errors import InputError, check_range, first_line
 from hypbrena.encoders import Encoder, HypBrain
 from hypbrena.geometry import Bounded, Lorentz, Space
 from hypbrena.objectives import Centroids, Objective, Pairs
@@ -160,7 +160,7 @@ class Network(Task):
                 torch.stack([*terms.values()]).sum(), trained, allow_unused=True
             )
         except RuntimeError as error:
-            reason = str(error).strip().split("\n")[0]
+            reason = first_line(error)
             log.warning(f"The step cannot be compiled here, so it runs eagerly: {reason}")
             return self.loss_terms
         return compiled
