@@ -14,15 +14,17 @@ from torch import Tensor
 
 from data_modules.backbones import find_backbone
 from data_modules.backbones.features import cached_features
-from data_modules.batches import OrderedBatches, Rows, Shapes, Targets, TrainBatches
+from data_modules.batches import Rows, Shapes, Targets
 from data_modules.cache import digest
 from data_modules.errors import InputError, listed
 from data_modules.labels import LabelTable, read_labels
+from data_modules.loaders import OrderedBatches, Source, TrainBatches
 from data_modules.options import DataOptions
 from data_modules.preparation import store
 from data_modules.readers import recognise
 from data_modules.readers.base import Layout
 from data_modules.selection import Selection, Shares, select
+from data_modules.streaming import must_stream
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ class BrainDataModule(DataOptions, LightningDataModule):
         DataOptions.__post_init__(self)
         LightningDataModule.__init__(self)
         self._backbone = find_backbone(str(self.backbone))
-        self._placed: dict[torch.device, Targets] = {}
+        self._placed: dict[torch.device, Targets | None] = {}
 
     @cached_property
     def selection(self) -> Selection:
@@ -145,19 +147,16 @@ class BrainDataModule(DataOptions, LightningDataModule):
 
     def _encode(self, names: list[str], content: str) -> tuple[Tensor, Tensor]:
         images = self.selection.layout.images
-        tokens, weights = cached_features(
-            self._backbone, self.layer, self.grid, images, names, content, self._device
+        return cached_features(
+            self._backbone,
+            self.layer,
+            self.grid,
+            images,
+            names,
+            content,
+            self._device,
+            self.tokens,
         )
-        if self.tokens is not None:
-            kept = sorted(set(self.tokens))
-            if not kept or not set(kept) <= set(range(tokens.shape[1])):
-                raise InputError(
-                    f"--data.tokens is {self.tokens}, but the backbone gives "
-                    f"{tokens.shape[1]} tokens. Choose from 0 to {tokens.shape[1] - 1}."
-                )
-            tokens, weights = tokens.take(kept, 1), weights.take(kept, 1)
-            weights /= weights.sum(1, keepdims=True)
-        return torch.from_numpy(tokens), torch.from_numpy(weights)
 
     @property
     def features(self) -> Tensor:
@@ -180,8 +179,9 @@ class BrainDataModule(DataOptions, LightningDataModule):
             sample, _ = self._encode(first, content)
         _, tokens, features = sample.shape
         held_out = self.selection.held_out
+        layers = len(self.layer) if isinstance(self.layer, list) else 1
         return Shapes(
-            subjects, self.recipe.shape, tokens, features, held_out, tuple(labels)
+            subjects, self.recipe.shape, tokens, features, held_out, tuple(labels), layers
         )
 
     @property
@@ -240,31 +240,28 @@ class BrainDataModule(DataOptions, LightningDataModule):
         for subject in self.selection.subjects_of(side):
             responses, names = store.load(self.prepared[subject], side)
             rows[list(self.prepared).index(subject)] = Rows(
-                torch.as_tensor(responses, device=device),
+                responses.to(device),
                 torch.tensor([number[name] for name in names], device=device),
             )
         return rows
 
-    def _on_device(self, side: str) -> tuple[dict[int, Rows], Targets]:
-        """The rows and the targets, on the training device if all the data fits there.
-
-        Otherwise they stay memory-mapped, and Lightning moves each batch.
-        """
+    def source(self, side: str) -> Source:
+        """The split `side`: on the training device if all the data fits there."""
         device = self._device
         if device not in self._placed:
-            fits = device.type == "cuda" and (
-                self.features.nbytes + sum(map(store.size, self.prepared.values()))
-                < 0.75 * torch.cuda.mem_get_info(device)[0]
+            size = self.features.nbytes + sum(map(store.size, self.prepared.values()))
+            fits = not must_stream(size, device)
+            self._placed[device] = (
+                Targets(*(x.to(device) for x in self.targets)) if fits else None
             )
-            place = device if fits else "cpu"
-            self._placed[device] = Targets(*(x.to(place) for x in self.targets))
-        targets = self._placed[device]
-        return self.rows(side, targets.tokens.device), targets
+        if targets := self._placed[device]:
+            return Source(self.rows(side, device), targets)
+        return Source(self.rows(side), self.targets, stream_to=device)
 
     def train_dataloader(self) -> TrainBatches:
         trainer = self.trainer
         return TrainBatches(
-            *self._on_device("train"),
+            self.source("train"),
             self.batch_size,
             # Like Lightning's own samplers, the order follows `seed_everything`.
             seed=int(os.environ.get("PL_GLOBAL_SEED", "0")),
@@ -275,7 +272,7 @@ class BrainDataModule(DataOptions, LightningDataModule):
 
     def _ordered(self, side: str) -> OrderedBatches:
         # Evaluation keeps no activations, so its batches can be larger.
-        return OrderedBatches(*self._on_device(side), 4 * self.batch_size)
+        return OrderedBatches(self.source(side), 4 * self.batch_size)
 
     def val_dataloader(self) -> OrderedBatches:
         return self._ordered("val")

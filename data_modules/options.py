@@ -24,7 +24,8 @@ class DataOptions:
         images: Where the stimuli are, if not inside the data set's folder.
         backbone: The frozen image network: pixels, clip-l14, dinov2-small and other
             names, timm:NAME or open_clip:ARCH/TAG.
-        layer: The backbone's layer, from 1, or from the end if negative.
+        layer: The backbone's layer, from 1, or from the end if negative. With a list,
+            those layers' outputs lie side by side in each token.
         grid: Average the patch tokens down to this many rows and columns. Null keeps
             them all, and 0 keeps the class token alone.
         tokens: Keep only these tokens, counted from 0. Null keeps them all.
@@ -53,7 +54,7 @@ class DataOptions:
     annotations: str | Path | None = None
     labels: bool = False
     backbone: str = "clip-l14"
-    layer: int = -1
+    layer: int | list[int] = -1
     grid: int | None = None
     tokens: list[int] | None = None
     sessions: int | None = None
@@ -74,7 +75,8 @@ class DataOptions:
         check_range("--data.train_fraction", self.train_fraction, 0.001, 1)
         check_range("--data.val_fraction", self.val_fraction, 0, 0.9)
         check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
-        check_range("--data.layer", self.layer, -1000, 1000)
+        for layer in self.layer if isinstance(self.layer, list) else [self.layer]:
+            check_range("--data.layer", layer, -1000, 1000)
         check_range("--data.split_seed", self.split_seed, 0)
         lowest = {
             "grid": 0,

@@ -15,6 +15,7 @@ from data_modules.errors import InputError
 from data_modules.files import write_rows
 from data_modules.images import Images
 from data_modules.progress import track
+from data_modules.streaming import mapped
 
 
 def pool_tokens(features: Features, grid: int | None) -> Tensor:
@@ -79,7 +80,8 @@ def cached_features(
     names: Sequence[str],
     content: str,
     device: torch.device,
-) -> tuple[np.ndarray, np.ndarray]:
+    kept: Sequence[int] | None = None,
+) -> tuple[Tensor, Tensor]:
     """The tokens of the images `names`, and their perceptual weights.
 
     Args:
@@ -90,9 +92,10 @@ def cached_features(
         names: Which of them, in order.
         content: A digest of those images' content, in that order.
         device: Where to run the network.
+        kept: The tokens to keep. None keeps them all.
 
     Returns:
-        The tokens in float16, (images, tokens, width), mapped copy-on-write, and the
+        The tokens in float16, (images, tokens, width), memory-mapped, and the
         weights in float32, (images, tokens), which sum to 1 for each image.
     """
     backbone.check(layer, grid)
@@ -135,4 +138,25 @@ def cached_features(
 
     key = {"backbone": backbone.identity(), "layer": layer, "grid": grid, "images": content}
     entry = cached("features", key, build)
-    return np.load(entry / "tokens.npy", mmap_mode="c"), np.load(entry / "weights.npy")
+    return _load(entry if kept is None else _subset(entry, sorted(set(kept))))
+
+
+def _load(entry: Path) -> tuple[Tensor, Tensor]:
+    return mapped(entry / "tokens.npy"), torch.from_numpy(np.load(entry / "weights.npy"))
+
+
+def _subset(entry: Path, kept: list[int]) -> Path:
+    """An entry with only the tokens `kept`, on the disk as it too may exceed memory."""
+    tokens, weights = _load(entry)
+    if not kept or not set(kept) <= set(range(tokens.shape[1])):
+        raise InputError(
+            f"--data.tokens is {kept}, but the backbone gives {tokens.shape[1]} tokens. "
+            f"Choose from 0 to {tokens.shape[1] - 1}."
+        )
+
+    def build(folder: Path) -> None:
+        chunks = (chunk[:, kept].numpy() for chunk in tokens.split(64))
+        write_rows(folder / "tokens.npy", len(tokens), chunks)
+        np.save(folder / "weights.npy", F.normalize(weights[:, kept], p=1).numpy())
+
+    return cached("features", {"of": entry.name, "tokens": kept}, build)

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from data_modules.cache import cached
 from data_modules.errors import InputError
@@ -18,6 +19,7 @@ from data_modules.preparation.fmri import fit_statistics, upsample
 from data_modules.progress import track
 from data_modules.readers.base import Trials
 from data_modules.splits import SPLITS
+from data_modules.streaming import mapped
 
 _CHUNK = 2**21
 """The number of values to work on at a time."""
@@ -160,10 +162,10 @@ def _write(
         write_rows(folder / f"{side}.npy", len(names), chunks)
 
 
-def load(entry: Path, side: str) -> tuple[np.ndarray, list[str]]:
-    """One split's responses, mapped copy-on-write, and the name of each row's image."""
+def load(entry: Path, side: str) -> tuple[Tensor, list[str]]:
+    """One split's responses, memory-mapped, and the name of each row's image."""
     names = np.load(entry / f"{side}_images.npy").tolist()
-    return np.load(entry / f"{side}.npy", mmap_mode="c"), names
+    return mapped(entry / f"{side}.npy"), names
 
 
 def size(entry: Path) -> int:

@@ -3,78 +3,54 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from importlib import import_module
 
 from data_modules.errors import InputError
 from hypbrena.cli import terminal
-from hypbrena.cli.download import add_downloads, download
-from hypbrena.cli.simulate import add_simulators, simulate
 
-_ON_A_RUN = {
-    "validate": "print a finished run's validation scores",
-    "test": "print a finished run's test scores",
-    "predict": "write the best-matching images or labels for each test response as CSV",
+_COMMANDS = {
+    "fit": ("fit", "train a model, then test it"),
+    "prepare": ("fit", "build fit's caches ahead of time"),
+    "validate": ("evaluate", "print a finished run's validation scores"),
+    "test": ("evaluate", "print a finished run's test scores"),
+    "predict": ("evaluate", "write each test response's best images or labels as CSV"),
+    "retrieve": ("retrieve", "rank any folder of images for new responses"),
+    "inspect": ("inspect", "describe a data set, and list all its problems"),
+    "study": ("study", "run a grid of experiments, and tabulate it"),
+    "report": ("report", "write the report of a run, a study, or several runs"),
+    "dashboard": ("dashboard", "save a Weights & Biases dashboard for a project's runs"),
+    "simulate": ("simulate", "write a small made-up data set in a real layout"),
+    "download": ("download", "fetch a public data set, after showing its size and terms"),
 }
+"""Each command's module, with `add_arguments(parser)` and `run(args)`, and its purpose.
 
-OVERRIDES = {
-    "data.root": "where the run's data is now",
-    "data.images": "where its images are now",
-    "data.annotations": "where its label files are now",
-    "data.n_way": "another number of candidates",
-    "model.draws": "estimate N-way accuracy from this many random draws",
-    "trainer.accelerator": "cpu or cuda",
-    "trainer.precision": "32-true, bf16-mixed or 64-true",
-}
-"""What may be set anew when a finished run is evaluated."""
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "hypbrena", description="Tell which image a person saw from their brain activity."
-    )
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands.add_parser("fit", add_help=False, help="train a model, then test it")
-    commands.add_parser("prepare", add_help=False, help="build fit's caches ahead of time")
-
-    for name, purpose in _ON_A_RUN.items():
-        command = commands.add_parser(name, help=purpose, description=purpose)
-        command.add_argument("run", type=Path, help="the run's folder")
-        command.add_argument(
-            "--trust",
-            action="store_true",
-            help="import the classes outside hypbrena that the run names, which runs code",
-        )
-        for option, meaning in OVERRIDES.items():
-            command.add_argument(f"--{option}", metavar="VALUE", help=meaning)
-    predict = commands.choices["predict"]
-    predict.add_argument("--out", type=Path, help="default: RUN/predictions.csv")
-    predict.add_argument(
-        "--top", type=int, default=5, help="matches a response; default: 5"
-    )
-
-    purpose = "write a small made-up data set in a real layout"
-    add_simulators(commands.add_parser("simulate", help=purpose, description=purpose))
-    purpose = "fetch a public data set, after showing its size and terms"
-    add_downloads(commands.add_parser("download", help=purpose, description=purpose))
-    return parser
+Such a module imports torch only inside `run`, so that help is quick. `fit` has a parser
+of its own.
+"""
 
 
 def _run(argv: Sequence[str]) -> None:
-    if argv and argv[0] in ("fit", "prepare"):
+    front = argparse.ArgumentParser(
+        "hypbrena", description="Tell which image a person saw from their brain activity."
+    )
+    commands = front.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, purpose) in _COMMANDS.items():
+        commands.add_parser(name, help=purpose)
+    if not argv or argv[0] not in _COMMANDS:
+        front.parse_args(argv)
+    command, *options = argv
+    module_name, purpose = _COMMANDS[command]
+    if module_name == "fit":
         from hypbrena.cli.configs import arrange
 
-        arguments = arrange(argv[1:])
-        from hypbrena.cli.fit import fit, prepare
-
-        return fit(arguments) if argv[0] == "fit" else prepare(arguments)
-    args = _parser().parse_args(argv)
-    if args.command == "simulate":
-        return simulate(args)
-    if args.command == "download":
-        return download(args)
-    from hypbrena.cli.evaluate import evaluate
-
-    return evaluate(args)
+        arguments = arrange(options)
+        getattr(import_module("hypbrena.cli.fit"), command)(arguments)
+        return
+    module = import_module(f"hypbrena.cli.{module_name}")
+    parser = argparse.ArgumentParser(f"hypbrena {command}", description=purpose)
+    parser.set_defaults(command=command)
+    module.add_arguments(parser)
+    module.run(parser.parse_args(options))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -14,7 +14,7 @@ from data_modules.subjects import select_subjects
 from hypbrena.cli import terminal
 
 
-def add_downloads(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Give `download` a subcommand for each data set."""
     datasets = parser.add_subparsers(dest="dataset", required=True)
     fmri = datasets.add_parser("nsd", help="the Natural Scenes Dataset, with COCO's labels")
@@ -68,7 +68,7 @@ def _show(plan: Plan) -> None:
         terminal.say(f"{paragraph}\n")
 
 
-def download(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> None:
     """Show the sizes and the terms and, if those are accepted, fetch the files."""
     if args.dataset == "nsd":
         plan = nsd.plan(_subjects(args.subjects, nsd.SESSIONS), args.sessions, args.rois)

@@ -1,67 +1,44 @@
-"""`hypbrena validate`, `test` and `predict`: a finished run, scored again."""
+"""`hypbrena validate`, `test` and `predict`: their options."""
 
 import argparse
-import json
-import logging
 from pathlib import Path
 
-import torch
-
-from data_modules.datasets import datamodule_for
-from data_modules.errors import InputError, check_range
-from hypbrena.cli import OVERRIDES
-from hypbrena.cli.experiment import Experiment
-from hypbrena.cli.fit import publish, show_scores
-from hypbrena.cli.stored import stored_options
-from hypbrena.runs import results
-from hypbrena.runs.checkpoints import read_checkpoint
-from hypbrena.runs.folder import Run
-
-log = logging.getLogger(__name__)
+OVERRIDES = {
+    "data.root": "where the run's data is now",
+    "data.images": "where its images are now",
+    "data.annotations": "where its label files are now",
+    "data.n_way": "another number of candidates",
+    "model.draws": "estimate N-way accuracy from this many random draws",
+    "trainer.accelerator": "cpu or cuda",
+    "trainer.precision": "32-true, bf16-mixed or 64-true",
+}
+"""What may be set anew when a finished run is evaluated."""
 
 
-def evaluate(args: argparse.Namespace) -> None:
-    """Run one of the three commands."""
-    run = Run(args.run)
-    outcome = run.read(run.results)
-    options = stored_options(run, args.trust)
-    if outcome["device"] == "cpu" or torch.cuda.is_available():
-        options["trainer"] = {
-            "accelerator": outcome["device"],
-            "precision": outcome["precision"],
-        }
-    changed = {key: value for key in OVERRIDES if (value := getattr(args, key))}
-    root = Path(changed.get("data.root") or str(options["data"].get("root"))).expanduser()
-    flags = [f"--{key}={value}" for key, value in changed.items()]
-    experiment = Experiment(
-        [f"--config={json.dumps(options)}", *flags], datamodule_for(root)
+def add_run(parser: argparse.ArgumentParser) -> None:
+    """Add what every command on a finished run takes."""
+    parser.add_argument("run", type=Path, help="the run's folder")
+    parser.add_argument(
+        "--trust",
+        action="store_true",
+        help="import the classes outside hypbrena that the run names, which runs code",
     )
-    run.check_fingerprint(experiment.fingerprint())
 
-    data, folder = experiment.data, run.checkpoints
-    if args.command != "validate" and outcome["protocol"]["refit"]:
-        data, folder = data.without_validation(), run.refit
-    side = "val" if args.command == "validate" else "test"
-    evaluation, _ = experiment.evaluate(read_checkpoint(folder / "best.ckpt"), data, side)
 
-    if args.command == "predict":
-        check_range("--top", args.top, 1)
-        path = args.out or run.path / "predictions.csv"
-        if args.out and path.exists():
-            raise InputError(f"{path} exists already. Give --out a new file's name.")
-        results.write_rankings(path, evaluation, data, args.top)
-        log.info(
-            f"Wrote the matches for {'simulated ' * data.simulated}responses to {path}"
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options of one of the three commands."""
+    add_run(parser)
+    for option, meaning in OVERRIDES.items():
+        parser.add_argument(f"--{option}", metavar="VALUE", help=meaning)
+    if parser.get_default("command") == "predict":
+        parser.add_argument("--out", type=Path, help="default: RUN/predictions.csv")
+        parser.add_argument(
+            "--top", type=int, default=5, help="matches a response; default: 5"
         )
-        return
-    scores = evaluation.summary()
-    show_scores("Validation" if side == "val" else "Test", scores, data.simulated)
-    if (
-        side == "test"
-        and "mean" not in outcome
-        and set(changed) <= {"data.root", "data.images", "data.annotations"}
-    ):
-        with run.locked():
-            results.write_scores(run, evaluation, data)
-            publish(run, outcome | scores)
-        log.info(f"Added the test scores to {run.results}")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Run it."""
+    from hypbrena.cli.rescore import evaluate
+
+    evaluate(args)

@@ -19,11 +19,11 @@ from hypbrena.cli.configs import Arguments
 from hypbrena.cli.errors import stoppable, trainer_errors
 from hypbrena.cli.experiment import Experiment
 from hypbrena.cli.stored import check_base, on_top_of
+from hypbrena.report.publish import publish
 from hypbrena.runs import results
 from hypbrena.runs.checkpoints import Keeper, read_checkpoint
 from hypbrena.runs.folder import Run
 from hypbrena.runs.history import History
-from hypbrena.runs.report import write_report
 from hypbrena.tasks.network import Network
 from hypbrena.tasks.transfer import Inheritance
 
@@ -148,7 +148,7 @@ def _conclude(
     validation, task = experiment.evaluate(best, data, "val")
     outcome: dict[str, Any] = {"simulated": data.simulated, "best_epoch": best["epoch"]}
     if config.test:
-        test, _ = experiment.evaluate(final, final_data, "test")
+        test, task = experiment.evaluate(final, final_data, "test")
         results.write_scores(run, test, data)
         outcome |= test.summary()
     found = data.describe()
@@ -177,16 +177,8 @@ def _conclude(
         "fingerprint": experiment.fingerprint(),
     }
     results.write_statistics(run, final_data)
-    publish(run, outcome)
+    publish(run, outcome, task, final_data if config.test else data)
     return outcome
-
-
-def publish(run: Run, outcome: Mapping[str, Any]) -> None:
-    """Write the report and then, whatever becomes of it, the results."""
-    try:
-        write_report(run, outcome)
-    finally:
-        run.write(run.results, outcome)
 
 
 def show_scores(side: str, scores: Mapping[str, Any], simulated: bool) -> None:

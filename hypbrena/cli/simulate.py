@@ -28,7 +28,7 @@ _SIZES = {
 }
 
 
-def add_simulators(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Give `simulate` a subcommand for each data set."""
     datasets = parser.add_subparsers(dest="dataset", required=True)
     for name, layouts in _LAYOUTS.items():
@@ -41,7 +41,7 @@ def add_simulators(parser: argparse.ArgumentParser) -> None:
             dataset.add_argument(f"--{option}", type=int, help=meaning)
 
 
-def simulate(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> None:
     """Write the data set. Options that were not given keep the simulator's defaults."""
     options = dict(vars(args))
     _, name, folder, layout = (

@@ -66,7 +66,8 @@ def assert_weights(ours, attention):
 
 def extract(root, name, layer=-1, grid=None):
     images = ImageFolder(root / "images")
-    return cached_features(find_backbone(name), layer, grid, images, NAMES, "ten", CPU)
+    cached = cached_features(find_backbone(name), layer, grid, images, NAMES, "ten", CPU)
+    return [part.numpy() for part in cached]
 
 
 @pytest.mark.parametrize("layer", [0, 2])

@@ -106,7 +106,8 @@ def repository(tmp_path, cache):
 
 def extract(root, name, layer=-1, grid=None):
     images, cpu = ImageFolder(root / "images"), torch.device("cpu")
-    return cached_features(find_backbone(name), layer, grid, images, NAMES, "ten", cpu)
+    cached = cached_features(find_backbone(name), layer, grid, images, NAMES, "ten", cpu)
+    return [part.numpy() for part in cached]
 
 
 def test_the_resampler_equals_diffusers_at_the_published_sizes(tmp_path):

@@ -99,7 +99,8 @@ def only(name):
 
 def extract(root, backbone, layer=-1, grid=None):
     images = ImageFolder(root / "images")
-    return cached_features(backbone, layer, grid, images, NAMES, "two", CPU)
+    cached = cached_features(backbone, layer, grid, images, NAMES, "two", CPU)
+    return [part.numpy() for part in cached]
 
 
 def noise(width, height):

@@ -32,7 +32,7 @@ def write_report(run: Run, results: Mapping[str, Any]) -> None:
     """Write the report of a run whose `results.json` is, or will be, `results`."""
     splits = {"Test": results} if "mean" in results else {}
     splits["Validation"] = results["validation"]
-    loader = jinja2.PackageLoader("hypbrena.runs", "")
+    loader = jinja2.PackageLoader("hypbrena.report", "")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template(
         "report.html"
     )

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_modules import InputError
-from data_modules.batches import OrderedBatches, Rows, Targets, TrainBatches
+from data_modules.batches import Rows, Targets
+from data_modules.loaders import OrderedBatches, Source, TrainBatches
 
 FEATURES = Targets(
     torch.arange(1000.0).reshape(-1, 1, 1),
@@ -20,7 +21,9 @@ def subjects(counts):
 
 
 def epoch(counts, size, number=0, seed=0, rank=0, ranks=1):
-    return TrainBatches(subjects(counts), FEATURES, size, seed, lambda: number, rank, ranks)
+    return TrainBatches(
+        Source(subjects(counts), FEATURES), size, seed, lambda: number, rank, ranks
+    )
 
 
 def assert_paired(batch):
@@ -69,7 +72,7 @@ def test_a_batch_too_small_to_share_is_refused():
 
 
 def test_ordered_batches_give_each_row_once():
-    loader = OrderedBatches(subjects([5, 2]), FEATURES, 4)
+    loader = OrderedBatches(Source(subjects([5, 2]), FEATURES), 4)
     assert [b.image.tolist() for b in loader] == [[0, 1, 2, 3], [4], [100, 101]]
     assert len(loader) == 3
     for batch in loader:

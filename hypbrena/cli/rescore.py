@@ -1,0 +1,69 @@
+"""`hypbrena validate`, `test` and `predict`: a finished run, scored again."""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+
+import torch
+
+from data_modules.datasets import datamodule_for
+from data_modules.errors import InputError, check_range
+from hypbrena.cli.evaluate import OVERRIDES
+from hypbrena.cli.experiment import Experiment
+from hypbrena.cli.fit import show_scores
+from hypbrena.cli.stored import stored_options
+from hypbrena.report.publish import publish
+from hypbrena.runs import results
+from hypbrena.runs.checkpoints import read_checkpoint
+from hypbrena.runs.folder import Run
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(args: argparse.Namespace) -> None:
+    """Run one of the three commands."""
+    run = Run(args.run)
+    outcome = run.read(run.results)
+    options = stored_options(run, args.trust)
+    if outcome["device"] == "cpu" or torch.cuda.is_available():
+        options["trainer"] = {
+            "accelerator": outcome["device"],
+            "precision": outcome["precision"],
+        }
+    changed = {key: value for key in OVERRIDES if (value := getattr(args, key))}
+    root = Path(changed.get("data.root") or str(options["data"].get("root"))).expanduser()
+    flags = [f"--{key}={value}" for key, value in changed.items()]
+    experiment = Experiment(
+        [f"--config={json.dumps(options)}", *flags], datamodule_for(root)
+    )
+    run.check_fingerprint(experiment.fingerprint())
+
+    data, folder = experiment.data, run.checkpoints
+    if args.command != "validate" and outcome["protocol"]["refit"]:
+        data, folder = data.without_validation(), run.refit
+    side = "val" if args.command == "validate" else "test"
+    checkpoint = read_checkpoint(folder / "best.ckpt")
+    evaluation, task = experiment.evaluate(checkpoint, data, side)
+
+    if args.command == "predict":
+        check_range("--top", args.top, 1)
+        path = args.out or run.path / "predictions.csv"
+        if args.out and path.exists():
+            raise InputError(f"{path} exists already. Give --out a new file's name.")
+        results.write_rankings(path, evaluation, data, args.top)
+        log.info(
+            f"Wrote the matches for {'simulated ' * data.simulated}responses to {path}"
+        )
+        return
+    scores = evaluation.summary()
+    show_scores("Validation" if side == "val" else "Test", scores, data.simulated)
+    if (
+        side == "test"
+        and "mean" not in outcome
+        and set(changed) <= {"data.root", "data.images", "data.annotations"}
+    ):
+        with run.locked():
+            results.write_scores(run, evaluation, data)
+            publish(run, outcome | scores, task, data)
+        log.info(f"Added the test scores to {run.results}")

@@ -1,0 +1,1 @@
+"""Reports: a run, a study or several runs as one page."""
