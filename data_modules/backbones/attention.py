@@ -4,7 +4,7 @@ The block's calls to PyTorch are observed, not its modules. The queries and keys
 taken as they meet, after any rotary embedding or norm, and the block's output is its own.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -64,24 +64,25 @@ class Recorder(TorchFunctionMode):
             self.received.append(output.mean((1, 2)))
         return output
 
-    def features(self, summary: Tensor | None, patches: Tensor, prefix: int) -> Features:
-        """The block's output, with its attention if that spanned the whole image.
+    def features(self, outputs: Sequence[Features], prefix: int) -> list[Features]:
+        """`outputs`, the last with its block's attention if that spanned the whole image.
 
         Several attentions in one block, parallel or differential, count as more heads.
         One within windows or across channels is told apart by its shape.
 
         Args:
-            summary: As in `Features`.
-            patches: As in `Features`.
+            outputs: Some layers' outputs, of which the last is the recorded block's.
             prefix: How many tokens precede the patches: the class token, then registers.
         """
+        *earlier, (summary, patches, _) = outputs
         batch, _, rows, columns = patches.shape
         spanning = [r for r in self.received if r.shape == (batch, prefix + rows * columns)]
         if not spanning:
-            return Features(summary, patches)
+            return list(outputs)
         received = torch.stack(spanning).mean(0)
         first = received[:, : 0 if summary is None else 1]
-        return Features(summary, patches, torch.cat([first, received[:, prefix:]], 1))
+        attention = torch.cat([first, received[:, prefix:]], 1)
+        return [*earlier, Features(summary, patches, attention)]
 
 
 @contextmanager

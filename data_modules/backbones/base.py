@@ -3,10 +3,10 @@
 import logging
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from PIL import Image
@@ -32,15 +32,36 @@ class Network(NamedTuple):
     """A loaded backbone."""
 
     transform: Callable[[Image.Image], Tensor]
-    """An RGB image to the network's input, (3, height, width)."""
+    """An RGB image to the network's input, such as (3, height, width)."""
     forward: Callable[[Tensor, int], Features]
     """A batch of inputs and a layer's index, from 0, to that layer's output."""
     depth: int
     """The number of layers."""
+    several: Callable[[Tensor, Sequence[int]], list[Features]] | None = None
+    """`forward` for distinct rising indices, in one pass. Only the last has attention."""
+    looks: Callable[[Tensor], Tensor] | None = None
+    """If the backbone resamples: a batch of inputs to each token's attention on the image's
+    patches in the last layer, averaged over heads, (batch, tokens, rows, columns)."""
+
+    @classmethod
+    def in_one_pass(
+        cls,
+        transform: Callable[[Image.Image], Tensor],
+        several: Callable[[Tensor, Sequence[int]], list[Features]],
+        depth: int,
+    ) -> Self:
+        """The network whose `forward` is `several` for one layer."""
+        return cls(transform, lambda inputs, i: several(inputs, [i])[0], depth, several)
 
 
 class Backbone(ABC):
-    """An image network that can be named, and identified, without being loaded."""
+    """An image network that can be named, and identified, without being loaded.
+
+    Attributes:
+        resamples: Whether its tokens are learnt queries, with no place in the image.
+    """
+
+    resamples: ClassVar[bool] = False
 
     @abstractmethod
     def identity(self) -> dict[str, object]:
@@ -48,6 +69,10 @@ class Backbone(ABC):
 
     def check(self, layer: int, grid: int | None) -> None:  # noqa: B027
         """Refuse, before any download, settings that mean nothing for this network."""
+
+    def ready(self, names: Sequence[str]) -> Path | None:
+        """These images' cache entry, if their features need no network."""
+        return None
 
     @abstractmethod
     def load(self, device: torch.device) -> Network:

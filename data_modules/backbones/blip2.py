@@ -1,6 +1,7 @@
 """BLIP-2's vision tower, a ViT-g/14, without its Q-Former."""
 
 import json
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -33,14 +34,16 @@ class Blip2(Published):
         blocks, size = tower.encoder.layers, tower.embeddings.image_size
         side = size // tower.embeddings.patch_size
 
-        def forward(images: Tensor, layer: int) -> Features:
-            tokens = tower.embeddings(images)
-            with recording(blocks[layer]) as recorder:
-                for block in blocks[: layer + 1]:
+        def several(images: Tensor, layers: Sequence[int]) -> list[Features]:
+            tokens, outputs = tower.embeddings(images), []
+            with recording(blocks[layers[-1]]) as recorder:
+                for index, block in enumerate(blocks[: layers[-1] + 1]):
                     tokens = block(tokens)
-            tokens = tower.post_layernorm(tokens)
-            patches = tokens[:, 1:].mT.unflatten(2, (side, side))
-            return recorder.features(tokens[:, 0], patches, prefix=1)
+                    if index in layers:
+                        normed = tower.post_layernorm(tokens)
+                        patches = normed[:, 1:].mT.unflatten(2, (side, side))
+                        outputs.append(Features(normed[:, 0], patches))
+            return recorder.features(outputs, prefix=1)
 
         transform = image_transform(size, is_train=False, resize_mode="squash")
-        return Network(transform, forward, len(blocks))
+        return Network.in_one_pass(transform, several, len(blocks))

@@ -1,6 +1,8 @@
 """The image tower of any open_clip model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,20 +16,25 @@ _RESNET_STAGES = 5
 
 @dataclass(frozen=True)
 class OpenClip(Backbone):
-    """An open_clip image tower, before its projection.
+    """An open_clip image tower.
 
     Attributes:
         name: `ARCH/TAG`, where the tag names pretrained weights or is a file's path.
+        projected: Whether the tokens pass CLIP's projection, so that the class token is
+            its image embedding. A tower that pools otherwise gives the embedding alone.
     """
 
     name: str
+    projected: bool = False
 
     def identity(self) -> dict[str, object]:
         architecture, tag = self.name.split("/", 1)
         weights = local_weights(tag) or tag
-        return {"library": "open_clip", "model": architecture, "weights": weights}
+        identity = {"library": "open_clip", "model": architecture, "weights": weights}
+        return {**identity, **({"projected": True} if self.projected else {})}
 
-    def load(self, device: torch.device) -> Network:
+    def tower(self, device: torch.device) -> tuple[Any, Any]:
+        """open_clip's own image tower in evaluation mode, and its transform."""
         import open_clip
 
         architecture, tag = self.name.split("/", 1)
@@ -40,23 +47,37 @@ class OpenClip(Backbone):
                 force_quick_gelu=published.get("quick_gelu", False),
                 require_pretrained=True,
             )
-        tower = model.visual.eval().to(device)
+        return model.visual.eval().to(device), transform
+
+    def load(self, device: torch.device) -> Network:
+        tower, transform = self.tower(device)
+        if self.projected and (getattr(tower, "pool_type", "") != "tok" or tower.attn_pool):
+            return Network(
+                transform, lambda x, _: Features(None, tower(x)[..., None, None]), depth=1
+            )
         if hasattr(tower, "trunk"):
             return timm_network(tower.trunk, transform)
         blocks = tower.transformer.resblocks if hasattr(tower, "transformer") else None
 
-        def forward(images: Tensor, layer: int) -> Features:
-            with recording(blocks[layer] if blocks else None) as recorder:
+        def features(prefix: Tensor | None, patches: Tensor) -> Features:
+            if prefix is not None and self.projected:
+                patches = (patches.movedim(1, 3) @ tower.proj).movedim(3, 1)
+                prefix = prefix @ tower.proj
+            return Features(None if prefix is None else prefix[:, 0], patches)
+
+        def several(images: Tensor, layers: Sequence[int]) -> list[Features]:
+            with recording(blocks[layers[-1]] if blocks else None) as recorder:
                 output = tower.forward_intermediates(
                     images,
-                    indices=[layer],
+                    indices=list(layers),
                     stop_early=True,
                     normalize_intermediates=True,
                     intermediates_only=True,
                     output_extra_tokens=True,
                 )
-            prefix = output.get("image_intermediates_prefix")
-            summary = prefix[0][:, 0] if prefix else None
-            return recorder.features(summary, output["image_intermediates"][0], prefix=1)
+            prefixes = output.get("image_intermediates_prefix") or [None] * len(layers)
+            outputs = list(map(features, prefixes, output["image_intermediates"]))
+            return recorder.features(outputs, prefix=1)
 
-        return Network(transform, forward, len(blocks) if blocks else _RESNET_STAGES)
+        depth = len(blocks) if blocks else _RESNET_STAGES
+        return Network.in_one_pass(transform, several, depth)

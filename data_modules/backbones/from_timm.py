@@ -1,5 +1,6 @@
 """Any timm network: a vision transformer's blocks, or a convolutional one's stages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from inspect import signature
@@ -70,13 +71,14 @@ def timm_network(model: Any, transform: Any) -> Network:
         **({"return_prefix_tokens": True} if has_class_token else {}),
     )
 
-    def forward(images: Tensor, layer: int) -> Features:
-        with recording(blocks[layer] if len(blocks) == depth else None) as recorder:
-            (output,) = intermediates(images, indices=[layer])
-        if not has_class_token:
-            return recorder.features(None, output, prefix_count)
-        patches, prefix = output
+    def several(images: Tensor, layers: Sequence[int]) -> list[Features]:
+        with recording(blocks[layers[-1]] if len(blocks) == depth else None) as recorder:
+            outputs = intermediates(images, indices=list(layers))
         # Any further prefix tokens are registers.
-        return recorder.features(prefix[:, 0], patches, prefix_count)
+        features = [
+            Features(x[1][:, 0], x[0]) if has_class_token else Features(None, x)
+            for x in outputs
+        ]
+        return recorder.features(features, prefix_count)
 
-    return Network(transform, forward, depth)
+    return Network.in_one_pass(transform, several, depth)

@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from data_modules.backbones.base import Features, Network, quiet
-from data_modules.backbones.published import Published
+from data_modules.backbones.base import Network, quiet
 from data_modules.backbones.resampler import load_resampler
+from data_modules.backbones.resampling import Resampling
 from data_modules.errors import InputError, listed, reading
 
 ADAPTERS = {
@@ -18,33 +17,18 @@ ADAPTERS = {
 
 # Both adapters take this encoder, not the one in sdxl_models.
 _ENCODER = ("models/image_encoder/config.json", "models/image_encoder/model.safetensors")
-_GRID = 4
 
 
-class IpAdapterPlus(Published):
-    """The resampler's 16 outputs, laid out 4×4 in their own order.
-
-    Its name is a key of `ADAPTERS`.
-    """
+class IpAdapterPlus(Resampling):
+    """The resampler's 16 outputs. Its name is a key of `ADAPTERS`."""
 
     library = "ip-adapter-plus"
     repository = "h94/IP-Adapter"
+    side = 4
 
     @property
     def files(self) -> tuple[str, ...]:
         return (ADAPTERS[self.name], *_ENCODER)
-
-    def check(self, layer: int, grid: int | None) -> None:
-        if layer != -1:
-            raise InputError(
-                f"--data.layer is {layer}, but {self.name} gives only its resampler's "
-                "output. Set it to -1."
-            )
-        if grid not in (None, 0, _GRID):
-            raise InputError(
-                f"--data.grid is {grid}, but the 16 tokens of {self.name} have no places "
-                "in the image to pool by. Set it to 4 or null for all, or 0 for their mean."
-            )
 
     def load(self, device: torch.device) -> Network:
         from open_clip import image_transform
@@ -59,12 +43,8 @@ class IpAdapterPlus(Published):
                 f"in models/image_encoder of huggingface.co/{self.repository}."
             )
 
-        def forward(images: Tensor, layer: int) -> Features:
-            outputs, received = resampler(encoder(images).last_hidden_state)
-            return Features(None, outputs.mT.unflatten(2, (_GRID, _GRID)), received)
-
         transform = image_transform(encoder.config.image_size, is_train=False)
-        return Network(transform, forward, depth=1)
+        return self.network(transform, lambda x: resampler(encoder(x).last_hidden_state))
 
 
 def _load_encoder(config: Path, weights: Path, remedy: str) -> Any:

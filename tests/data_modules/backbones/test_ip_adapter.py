@@ -114,10 +114,11 @@ def test_the_resampler_equals_diffusers_at_the_published_sizes(tmp_path):
     torch.manual_seed(0)
     state, tokens = save_adapter(tmp_path / SD15, 1280, 768, 768), torch.randn(2, 257, 1280)
     expected, attention = through_diffusers(state, tokens)
-    outputs, received = load_resampler(tmp_path / SD15, "")(tokens)
+    outputs, received, looks = load_resampler(tmp_path / SD15, "")(tokens)
     assert (outputs.shape, attention.shape) == ((2, 16, 768), (2, 12, 16, 273))
     torch.testing.assert_close(outputs, expected, rtol=1e-4, atol=1e-4)
     torch.testing.assert_close(received, attention[..., 257:].mean((1, 2)))
+    torch.testing.assert_close(looks, attention[..., :257].mean(1))
 
 
 @pytest.mark.parametrize("name", ["ip-adapter-plus", "ip-adapter-plus-sdxl"])
