@@ -1,0 +1,1 @@
+"""Grids of runs: planning them, running them, and their tables."""

@@ -1,0 +1,119 @@
+"""How a run's scores would move with another sample of test images.
+
+This is the Bayesian bootstrap: each replicate gives each image a random weight. The
+weight follows the image's name, so subjects, seeds and methods that share test images
+are resampled together. No weight is zero, so a rare label never drops out.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import hypergeom
+
+from data_modules.errors import reading
+from hypbrena.runs.folder import Run
+
+REPLICATES = 1000
+
+Shifts = dict[str, np.ndarray]
+"""By metric, each replicate's distance from the score itself, (REPLICATES,)."""
+
+
+class Resampled(NamedTuple):
+    """One subject's test in one run: its images' names, and its shifts."""
+
+    images: frozenset[str]
+    shifts: Shifts
+
+
+@lru_cache(maxsize=8)
+def image_weights(names: tuple[str, ...]) -> np.ndarray:
+    """(REPLICATES, images). Each replicate's weights sum to 1."""
+    seeds = (int.from_bytes(hashlib.sha256(name.encode()).digest()[:16]) for name in names)
+    drawn = [np.random.default_rng(seed).standard_exponential(REPLICATES) for seed in seeds]
+    weights = np.stack(drawn, 1)
+    return weights / weights.sum(1, keepdims=True)
+
+
+def image_values(scores: np.ndarray, n_way: int) -> dict[str, np.ndarray]:
+    """Each image's part in `NWayRetrieval`'s scores, whose mean they are."""
+    right, others = scores.diagonal(), len(scores) - 1
+    beats = scores >= right[:, None]
+    rivals = {"brain_to_image": beats.sum(1), "image_to_brain": (scores >= right).sum(0)}
+    values = {}
+    for direction, own in rivals.items():
+        counts, where = np.unique(own - 1, return_inverse=True)
+        met = np.exp(hypergeom.logpmf(np.arange(5)[:, None], others, counts, n_way - 1))
+        values |= {f"{direction}_top{k}": met[:k].sum(0)[where] for k in (1, 5)}
+    # Two-way accuracy is a mean over pairs, in which an image is also a distractor.
+    lost = (beats.sum(1) + beats.sum(0) - 2) / others
+    return values | {"two_way": 1 - lost + lost.mean() / 2}
+
+
+def retrieval_shifts(scores: np.ndarray, weights: np.ndarray, n_way: int) -> Shifts:
+    """For a (brain, image) matrix with the right pairs on its diagonal."""
+    values = image_values(scores, n_way)
+    return {name: weights @ (own - own.mean()) for name, own in values.items()}
+
+
+def label_scores(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Shifts:
+    """mAP, AUC and the Hamming loss under each row of `weights`, (rows, images)."""
+    weights, precisions, areas = weights.astype(np.float32), [], []
+    for scores, present in zip(logits.T, truth.T, strict=True):
+        if present.all() or not present.any():
+            continue
+        own, positives = scores[present], weights[:, present]
+        total = positives.sum(1)
+        hits = positives @ (own[:, None] >= own)
+        precisions.append(
+            (positives * hits / (weights @ (scores[:, None] >= own))).sum(1) / total
+        )
+        below = (
+            (1 + np.sign(own - scores[:, None]).astype(np.float32)) * ~present[:, None] / 2
+        )
+        areas.append((positives * (weights @ below)).sum(1) / (total * (1 - total)))
+    wrong = ((logits > 0) != truth).mean(1)
+    return {
+        "map": np.mean(precisions, 0),
+        "auc": np.mean(areas, 0),
+        "hamming": weights @ wrong,
+    }
+
+
+def label_shifts(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Shifts:
+    """For (image, label) logits."""
+    replicates = label_scores(logits, truth.astype(bool), weights)
+    return {name: own - own.mean() for name, own in replicates.items()}
+
+
+def resample(run: Path, subject: str) -> Resampled | None:
+    """From the run's stored scores, or its folds'. None if it has none."""
+    folders = sorted(path.parent for path in run.glob("folds/*/results.json")) or [run]
+    paths = [path for f in folders if (path := f / "scores" / f"{subject}.npz").exists()]
+    galleries = [_read(path) for path in paths]
+    return _pooled(galleries) if galleries else None
+
+
+def _read(path: Path) -> Resampled:
+    run, remedy = Run(path.parents[1]), "Restore it from a copy."
+    with reading(path, "a run's score matrix", remedy), np.load(path) as stored:
+        names = tuple(stored["images"].tolist())
+        scores, weights = stored["scores"], image_weights(names)
+        if "truth" in stored:
+            shifts = label_shifts(scores, stored["truth"], weights)
+        else:
+            shifts = retrieval_shifts(scores, weights, run.read(run.results)["n_way"])
+    return Resampled(frozenset(names), shifts)
+
+
+def _pooled(folds: Sequence[Resampled]) -> Resampled:
+    sizes = [len(fold.images) for fold in folds]
+    shifts = {
+        name: np.average([fold.shifts[name] for fold in folds], 0, sizes)
+        for name in folds[0].shifts
+    }
+    return Resampled(frozenset().union(*(fold.images for fold in folds)), shifts)

@@ -1,0 +1,104 @@
+"""Intervals and paired tests, over test images and seeds, for the subjects at hand.
+
+Images and seeds are crossed. The bootstrap gives the images' share of the variance. The
+seeds add what they differ by beyond that (Obuchowski and Rockette's model), and as they
+are few, quantiles are Student's with Satterthwaite's degrees of freedom.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+LEVEL = 0.95
+
+
+class Sample(NamedTuple):
+    """One score of one method.
+
+    Attributes:
+        values: The score for each seed, (seeds,).
+        shifts: Each one's bootstrap shifts, (seeds, replicates), if there are any.
+        images: The number of test images.
+    """
+
+    values: np.ndarray
+    shifts: np.ndarray | None = None
+    images: int = 0
+
+
+class Estimate(NamedTuple):
+    """A mean over seeds, their standard deviation, and the mean's interval."""
+
+    value: float
+    sd: float | None = None
+    low: float | None = None
+    high: float | None = None
+    seeds: int | None = None
+
+
+class Difference(NamedTuple):
+    """One score less another, its interval, and the two-sided p of no difference."""
+
+    value: float
+    low: float
+    high: float
+    p: float
+
+
+def _error(shifts: np.ndarray, samples: Sequence[Sample]) -> tuple[float, float]:
+    """The standard error of a mean with these `shifts`, and its degrees of freedom."""
+    images = max(2, min(sample.images for sample in samples))
+    # The Bayesian bootstrap's variance is (n - 1) / (n + 1) of the unbiased one.
+    unbiased = (images + 1) / (images - 1)
+    variance = unbiased * np.mean(shifts**2)
+    doubt = variance**2 / (images - 1)
+    for values, own, _ in samples:
+        if own is not None and (seeds := len(values)) > 1:
+            between = values.var(ddof=1) / seeds
+            counted = unbiased * own.var(0, ddof=1).mean() / seeds
+            if between > counted:
+                variance += between - counted
+                doubt += between**2 / (seeds - 1)
+    freedom = variance**2 / doubt if doubt else images - 1
+    return float(np.sqrt(variance)), float(max(1, freedom))
+
+
+def estimate(sample: Sample) -> Estimate:
+    """The interval is Wilson's, for as many trials as would give the same error.
+
+    So it stays between 0 and 1, and has a width even if every image was missed.
+    """
+    values, shifts, images = sample
+    mean, sd = float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None
+    if shifts is None:
+        return Estimate(mean, sd, seeds=len(values))
+    error, freedom = _error(shifts.mean(0), [sample])
+    spread = mean * (1 - mean)
+    trials = spread / error**2 if min(spread, error) > 1e-9 else images
+    ratio = stdtrit(freedom, (1 + LEVEL) / 2) ** 2 / trials
+    centre, half = mean + ratio / 2, np.sqrt(ratio * spread + ratio**2 / 4)
+    low, high = np.clip(np.array([centre - half, centre + half]) / (1 + ratio), 0, 1)
+    return Estimate(mean, sd, float(low), float(high), len(values))
+
+
+def difference(first: Sample, second: Sample) -> Difference:
+    """`first` less `second`, paired by test image."""
+    assert first.shifts is not None
+    assert second.shifts is not None
+    value = float(first.values.mean() - second.values.mean())
+    error, freedom = _error(first.shifts.mean(0) - second.shifts.mean(0), [first, second])
+    half = float(stdtrit(freedom, (1 + LEVEL) / 2)) * error
+    # With no spread, every image moved the same way or none moved: the sign test.
+    unanimous = 2.0 ** (1 - first.images) if abs(value) > 1e-12 else 1.0
+    p = 2 * stdtr(freedom, -abs(value) / error) if error > 1e-12 else unanimous
+    return Difference(value, value - half, value + half, float(p))
+
+
+def holm(p: Sequence[float]) -> list[float]:
+    """Holm's adjustment, which holds the level over all the tests together."""
+    order = np.argsort(p)
+    adjusted = np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(np.array(p)[order] * np.arange(len(p), 0, -1))
+    return adjusted.clip(max=1).tolist()
