@@ -1,6 +1,5 @@
 """The DataModules: any layout's files to batches."""
 
-import logging
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,115 +15,25 @@ from data_modules.backbones import find_backbone
 from data_modules.backbones.features import cached_features
 from data_modules.batches import Rows, Shapes, Targets
 from data_modules.cache import digest
-from data_modules.errors import InputError, listed
 from data_modules.labels import LabelTable, read_labels
 from data_modules.loaders import OrderedBatches, Source, TrainBatches
-from data_modules.options import DataOptions
 from data_modules.preparation import store
-from data_modules.readers import recognise
-from data_modules.readers.base import Layout
-from data_modules.selection import Selection, Shares, select
+from data_modules.responses import Responses
 from data_modules.streaming import must_stream
-
-log = logging.getLogger(__name__)
-
-_NORMALISATIONS = {
-    "session": "z-scores by session, from training trials",
-    "pooled": "z-scores over all sessions, from training trials",
-    "none": "none",
-}
 
 
 @dataclass(eq=False)
-class BrainDataModule(DataOptions, LightningDataModule):
+class BrainDataModule(Responses, LightningDataModule):
     """Responses and image features from any layout, split by image.
 
     Evaluation is on each image's mean response. `DataOptions` lists the arguments.
     """
 
     def __post_init__(self) -> None:
-        DataOptions.__post_init__(self)
+        Responses.__post_init__(self)
         LightningDataModule.__init__(self)
         self._backbone = find_backbone(str(self.backbone))
         self._placed: dict[torch.device, Targets | None] = {}
-
-    @cached_property
-    def selection(self) -> Selection:
-        """The chosen subjects' trials and the split."""
-        layout = self.open_layout()
-        if self.sessions and not layout.limits_sessions:
-            log.info(
-                "--data.sessions applies to NSD's own layouts. This data is used whole."
-            )
-        shares = Shares(
-            self.train_fraction, self.val_fraction, self.test_fraction, self.split_seed
-        )
-        return select(layout, self.subjects, self.held_out, self.inherited or {}, shares)
-
-    def open_layout(self) -> Layout:
-        """The reader. A data set's DataModule overrides this to hand it its options."""
-        root = Path(self.root).expanduser()
-        images = Path(self.images).expanduser() if self.images else None
-        return recognise(root)(root, images)
-
-    @cached_property
-    def _responses(self) -> dict[str, list[np.ndarray]]:
-        return {name: self.selection.responses(name) for name in self.selection.tables}
-
-    @cached_property
-    def recipe(self) -> store.Recipe:
-        """How all subjects' responses are prepared."""
-        return self.make_recipe()
-
-    def make_recipe(self) -> store.Recipe:
-        """What a data set's DataModule overrides to prepare responses its own way."""
-        return store.Recipe(
-            self._common_shape(),
-            self.average,
-            self.repeats,
-            self.test_repeats,
-            z_score=self.normalisation != "none",
-            pooled=self.normalisation == "pooled",
-        )
-
-    def _common_shape(self) -> tuple[int, ...]:
-        """The shape that all subjects' responses are brought to."""
-        own = {name: blocks[0].shape[1:] for name, blocks in self._responses.items()}
-        largest = max(own.values())
-        found = listed(f"{name} {shape}" for name, shape in own.items())
-        if any(len(shape) > 1 for shape in own.values()):
-            if len(set(own.values())) > 1:
-                raise InputError(
-                    f"The subjects' responses differ in shape: {found}. Give them the "
-                    "same channels and times, or train them one at a time."
-                )
-            return largest
-        if self.voxels and self.voxels < largest[0]:
-            raise InputError(
-                f"--data.voxels is {self.voxels:,}, which would discard data: the "
-                f"responses are {found}. Set it to at least {largest[0]}, or to null. With "
-                "--base, train the base run again with that number."
-            )
-        return (self.voxels,) if self.voxels else largest
-
-    @cached_property
-    def _fingerprints(self) -> dict[str, str]:
-        return {name: self.selection.fingerprint(name) for name in self.selection.tables}
-
-    @cached_property
-    def prepared(self) -> dict[str, Path]:
-        """Each subject's entry in the store of prepared responses."""
-        return {
-            name: store.prepare(
-                self._responses[name],
-                self.selection.layout.sources(name),
-                table,
-                self.selection.own_splits[name],
-                self.recipe,
-                self._fingerprints[name],
-            )
-            for name, table in self.selection.tables.items()
-        }
 
     @cached_property
     def image_names(self) -> list[str]:
@@ -199,24 +108,8 @@ class BrainDataModule(DataOptions, LightningDataModule):
 
     def describe(self) -> dict[str, Any]:
         """What was found, for the terminal and the results."""
-        layout = self.selection.layout
-        steps = layout.normalised, _NORMALISATIONS[self.normalisation]
-        return {
-            "layout": layout.name,
-            "test_split": "given" if self.selection.has_stated_split else "drawn",
-            "backbone": self._backbone.identity()
-            | {"layer": self.layer, "grid": self.grid},
-            "normalisation": "; then ".join(filter(None, steps)),
-            "inherited": list(self.selection.inherited),
-            "held_out": list(self.selection.held_out),
-            "subjects": {
-                name: {"response": list(blocks[0].shape[1:])}
-                | self.selection.counts(name)
-                | layout.describe(name)
-                | {"fingerprint": self._fingerprints[name]}
-                for name, blocks in self._responses.items()
-            },
-        }
+        backbone = self._backbone.identity() | {"layer": self.layer, "grid": self.grid}
+        return super().describe() | {"backbone": backbone}
 
     def without_validation(self) -> Self:
         """The same data, with the validation images given back to training."""

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from data_modules.errors import check_range
+from data_modules.backbones.layers import parse_layers
+from data_modules.errors import InputError, check_range
 from data_modules.subjects import Subjects
 
 
@@ -23,9 +24,10 @@ class DataOptions:
         labels: Whether to give labels in place of image features. `fit` sets this.
         images: Where the stimuli are, if not inside the data set's folder.
         backbone: The frozen image network: pixels, clip-l14, dinov2-small and other
-            names, timm:NAME or open_clip:ARCH/TAG.
-        layer: The backbone's layer, from 1, or from the end if negative. With a list,
-            those layers' outputs lie side by side in each token.
+            names, timm:NAME, open_clip:ARCH/TAG or file:FEATURES.npz.
+        layer: The backbone's layer, from 1, or from the end if negative, or as a share of
+            its depth such as 50%. With a list, those layers' outputs lie side by side in
+            each token.
         grid: Average the patch tokens down to this many rows and columns. Null keeps
             them all, and 0 keeps the class token alone.
         tokens: Keep only these tokens, counted from 0. Null keeps them all.
@@ -44,6 +46,9 @@ class DataOptions:
         val_fraction: The share of training images drawn for validation.
         test_fraction: The share of images drawn for testing, if the data has no split.
         split_seed: Seeds those draws, and nothing else.
+        folds: Cross-validate by image in so many folds, in place of any stated split.
+            With runs, leave one run out at a time and test images seen in training.
+        fold: The fold to test, from 1. `fit` goes through all if this is null.
     """
 
     root: str | Path
@@ -54,7 +59,7 @@ class DataOptions:
     annotations: str | Path | None = None
     labels: bool = False
     backbone: str = "clip-l14"
-    layer: int | list[int] = -1
+    layer: int | str | list[int | str] = -1
     grid: int | None = None
     tokens: list[int] | None = None
     sessions: int | None = None
@@ -69,16 +74,24 @@ class DataOptions:
     val_fraction: float = 0.1
     test_fraction: float = 0.2
     split_seed: int = 0
+    folds: int | Literal["runs"] | None = None
+    fold: int | None = None
 
     def __post_init__(self) -> None:
         check_range("--data.batch_size", self.batch_size, 2, 65_536)
         check_range("--data.train_fraction", self.train_fraction, 0.001, 1)
         check_range("--data.val_fraction", self.val_fraction, 0, 0.9)
         check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
-        for layer in self.layer if isinstance(self.layer, list) else [self.layer]:
-            check_range("--data.layer", layer, -1000, 1000)
+        parse_layers(self.layer)
         check_range("--data.split_seed", self.split_seed, 0)
+        if self.folds not in (None, "runs"):
+            if not isinstance(self.folds, int):
+                raise InputError(f"--data.folds is {self.folds}. Give a number, or runs.")
+            check_range("--data.folds", self.folds, 2, 1000)
+        if self.fold is not None and self.folds is None:
+            raise InputError("--data.fold needs --data.folds: a number of folds, or runs.")
         lowest = {
+            "fold": 1,
             "grid": 0,
             "sessions": 1,
             "repeats": 1,

@@ -1,16 +1,20 @@
 """The chosen subjects of a data set, with their trials checked and split."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from data_modules.cache import digest, file_digest
 from data_modules.errors import InputError, listed
-from data_modules.readers.base import Layout, Trials
-from data_modules.splits import SPLITS, check_sizes, split_images, thinned
+from data_modules.folds import Folds, image_fold, run_sides
+from data_modules.readers.base import UNUSED, Layout, Trials
+from data_modules.splits import SPLITS, check_sizes, groups_to_test, split_images, thinned
 from data_modules.subjects import Subjects, select_fold, select_subjects
+from data_modules.trial_sides import final_sides
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,15 @@ class Selection:
         tables: Each chosen subject's trials.
         held_out: Those of them who are tested in place of the others, and not trained on.
         inherited: Those whom an earlier run has trained. They are only tested.
-        split: The split of each image that they saw, in order of name.
-        own_splits: Each subject's part of it, less the training images that go unused.
+        split: The split of each image that they saw, in order of name. When runs are
+            left out, all images are for training.
+        planned: Each subject's trials' splits, less the training images that go unused.
+            Empty while no fold is chosen.
         images: The images in use, by name: of inherited subjects, only those for testing.
         content: A digest of those images' content, in that order.
+        copies: The name in use for each file that repeats another's content.
+        folds: The cross-validation, if any.
+        protocol: A sentence on what is tested.
     """
 
     layout: Layout
@@ -33,14 +42,31 @@ class Selection:
     held_out: tuple[str, ...]
     inherited: tuple[str, ...]
     split: dict[str, str]
-    own_splits: dict[str, dict[str, str]]
+    planned: dict[str, list[str]]
     images: list[str]
     content: str
+    copies: dict[str, str]
+    folds: Folds | None
+    protocol: str
 
     @property
     def has_stated_split(self) -> bool:
         """Whether the data set names its test images, or they were drawn."""
-        return all(table.splits for table in self.tables.values())
+        return not self.folds and all(table.splits for table in self.tables.values())
+
+    @cached_property
+    def sides(self) -> dict[str, list[str]]:
+        """Each subject's trials' splits or, for one that is left out, the reason."""
+        if self.folds and not self.planned:
+            raise InputError(
+                f"--data.folds is {self.folds.kind}, but no fold is chosen. Set "
+                f"--data.fold to a number from 1 to {self.folds.number(self.tables)}."
+            )
+        seen = bool(self.folds and self.folds.kind == "runs")
+        return {
+            name: final_sides(table, self.planned[name], self.layout.timing(name), seen)
+            for name, table in self.tables.items()
+        }
 
     def subjects_of(self, side: str) -> list[str]:
         """The subjects whose rows make up the split `side`."""
@@ -50,43 +76,44 @@ class Selection:
 
     def responses(self, subject: str) -> list[np.ndarray]:
         """The subject's responses, with one row for each row of the trial table."""
-        blocks, table = self.layout.responses(subject), self.tables[subject]
-        if (rows := sum(map(len, blocks))) != len(table.images):
-            raise InputError(
-                f"{self.layout.sources(subject)[0]} has {rows:,} rows (its shape is "
-                f"{blocks[0].shape}), but {table.source} has {len(table.images):,}. Give "
-                "both one row for each trial, in one order."
-            )
+        blocks = self.layout.responses(subject)
+        self.tables[subject].check_rows(self.layout.sources(subject)[0], blocks)
         return blocks
 
     def fingerprint(self, subject: str) -> str:
         """A digest of the subject's responses, trials and split."""
-        table, split = self.tables[subject], self.own_splits[subject]
+        table, sides = self.tables[subject], self.sides[subject]
         files = [file_digest(path) for path in self.layout.sources(subject)]
-        sides = [split[name] for name in table.images]
         return digest(
             [files, self.layout.settings(subject), table.images, table.sessions, sides]
         )
 
     def counts(self, subject: str) -> dict[str, int]:
         """The subject's numbers of sessions, and of images and trials in each split."""
-        table, split = self.tables[subject], self.own_splits[subject]
+        table = self.tables[subject]
         counts = {"sessions": len(set(table.sessions))}
         for side in SPLITS:
-            shown = [name for name in table.images if split[name] == side]
+            pairs = zip(table.images, self.sides[subject], strict=True)
+            shown = [name for name, its in pairs if its == side]
             counts |= {f"{side}_images": len(set(shown)), f"{side}_trials": len(shown)}
         return counts
 
+    def left_out(self, subject: str) -> dict[str, int]:
+        """The subject's numbers of trials that no split could take, by reason."""
+        return dict(Counter(s for s in self.sides[subject] if s not in (*SPLITS, UNUSED)))
+
     def without_validation(self) -> "Selection":
-        """The same, with the validation images given back to training."""
+        """The same, with the validation trials given back to training."""
         merged = {
-            subject: {
-                name: "train" if side == "val" else side for name, side in own.items()
-            }
-            for subject, own in self.own_splits.items()
+            subject: [
+                # Both models are tested on the same trials.
+                final if side == "test" else "train" if side == "val" else side
+                for side, final in zip(self.planned[subject], sides, strict=True)
+            ]
+            for subject, sides in self.sides.items()
             if subject not in self.inherited
         }
-        return replace(self, own_splits=self.own_splits | merged)
+        return replace(self, planned=self.planned | merged)
 
 
 class Shares(NamedTuple):
@@ -104,13 +131,69 @@ def select(
     held_out: Subjects,
     inherited: Mapping[str, float],
     shares: Shares,
+    folds: Folds | None = None,
 ) -> Selection:
-    """Read the trial tables of the `wanted` subjects and split their images.
+    """Read the trial tables of the `wanted` subjects and split their trials.
 
     Subjects who are not wanted are read too, where they can share training images, so
     that an image's split does not depend on the choice. The `inherited` ones come first,
     each with the share of training images that it was trained on.
     """
+    chosen, unseen = _choose(layout, wanted, held_out, list(inherited))
+    peers = layout.subjects() if layout.shares_training_images else chosen
+    tables = {subject: layout.trials(subject) for subject in peers}
+    names = sorted({name for table in tables.values() for name in table.images})
+    identity = dict(zip(names, layout.images.identities(names), strict=True))
+    tables = merge_copies(tables, identity)
+    own = {subject: tables[subject] for subject in chosen}
+    split, planned, protocol = _plan(tables, own, shares, folds)
+    for subject, sides in planned.items():
+        share = inherited.get(subject, shares.train)
+        planned[subject] = thinned(own[subject].images, sides, share, shares.seed)
+    used = sorted(
+        {
+            name
+            for subject, table in own.items()
+            for row, name in enumerate(table.images)
+            if subject not in inherited or not planned or planned[subject][row] == "test"
+        }
+    )
+    seen = sorted({name for table in own.values() for name in table.images})
+    return Selection(
+        layout,
+        own,
+        tuple(unseen),
+        tuple(inherited),
+        {name: split.get(name, "train") for name in seen},
+        planned,
+        used,
+        digest([identity[name] for name in used]),
+        _copies(identity),
+        folds,
+        protocol,
+    )
+
+
+def _copies(identity: Mapping[str, str]) -> dict[str, str]:
+    first = {content: name for name, content in reversed(list(identity.items()))}
+    return {name: first[its] for name, its in identity.items() if first[its] != name}
+
+
+def merge_copies(
+    tables: Mapping[str, Trials], identity: Mapping[str, str]
+) -> dict[str, Trials]:
+    """Files with the same content are one image, under the first of their names."""
+    copies = _copies(identity)
+    return {
+        subject: replace(table, images=[copies.get(name, name) for name in table.images])
+        for subject, table in tables.items()
+    }
+
+
+def _choose(
+    layout: Layout, wanted: Subjects, held_out: Subjects, inherited: list[str]
+) -> tuple[list[str], list[str]]:
+    """The run's subjects, whose files are all there, and those of them held out."""
     present = layout.subjects()
     chosen, unseen = select_fold(wanted, held_out, present)
     if inherited:
@@ -127,44 +210,44 @@ def select(
             f"{listed(missing, 50)}. Add them under these names, or leave their subject "
             "out with --data.subjects."
         )
-    peers = present if layout.shares_training_images else chosen
-    tables = {subject: layout.trials(subject) for subject in peers}
-    names = sorted({name for table in tables.values() for name in table.images})
-    identity = dict(zip(names, layout.images.identities(names), strict=True))
-    tables = _merge_copies(tables, identity)
-    split = split_images(tables, shares.val, shares.test, shares.seed)
-    own_splits = {}
-    for subject in chosen:
-        check_sizes(tables[subject], split)
-        own = {name: split[name] for name in tables[subject].images}
-        own_splits[subject] = thinned(
-            own, inherited.get(subject, shares.train), shares.seed
-        )
-    seen = sorted(set().union(*own_splits.values()))
-    used = {
-        name
-        for s in chosen
-        for name in own_splits[s]
-        if s not in inherited or split[name] == "test"
-    }
-    return Selection(
-        layout,
-        {subject: tables[subject] for subject in chosen},
-        tuple(unseen),
-        tuple(inherited),
-        {name: split[name] for name in seen},
-        own_splits,
-        sorted(used),
-        digest([identity[name] for name in sorted(used)]),
-    )
+    return chosen, unseen
 
 
-def _merge_copies(
-    tables: Mapping[str, Trials], identity: Mapping[str, str]
-) -> dict[str, Trials]:
-    """Files with the same content are one image, under the first of their names."""
-    first = {content: name for name, content in reversed(list(identity.items()))}
-    return {
-        subject: replace(table, images=[first[identity[name]] for name in table.images])
-        for subject, table in tables.items()
-    }
+def _plan(
+    tables: Mapping[str, Trials],
+    chosen: Mapping[str, Trials],
+    shares: Shares,
+    folds: Folds | None,
+) -> tuple[dict[str, str], dict[str, list[str]], str]:
+    """The images' splits, those of the `chosen` subjects' trials, and the protocol."""
+    stated = any(table.splits for table in tables.values())
+    if folds:
+        count = folds.number(chosen)
+        if folds.fold and folds.fold > count:
+            raise InputError(
+                f"--data.fold is {folds.fold}, but there are {count} folds. Set it to a "
+                f"number from 1 to {count}."
+            )
+        aside = "; the data's own split is set aside" * stated
+        if folds.kind == "runs":
+            planned = {
+                subject: run_sides(table, folds.fold, shares.val)
+                for subject, table in chosen.items()
+                if folds.fold
+            }
+            protocol = f"leave-one-run-out over {count} runs, on images seen in training"
+            return {}, planned, protocol + aside
+        split, unit = image_fold(tables, count, folds.fold or 1, shares.val, shares.seed)
+        protocol = f"{count}-fold cross-validation by {unit}, on unseen images{aside}"
+        if not folds.fold:
+            return {}, {}, protocol
+    else:
+        split = split_images(tables, shares.val, shares.test, shares.seed)
+        protocol = "the data's own split, on unseen images"
+        if not stated:
+            unit = groups_to_test(tables.values(), list(split))[1]
+            protocol = f"one split drawn by {unit}, on unseen images"
+    for table in chosen.values():
+        check_sizes(table, split)
+    planned = {s: [split[name] for name in table.images] for s, table in chosen.items()}
+    return split, planned, protocol

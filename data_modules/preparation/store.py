@@ -5,7 +5,7 @@ and, if the responses were z-scored, `statistics.npz`.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -52,7 +52,7 @@ def prepare(
     blocks: Sequence[np.ndarray],
     sources: Sequence[Path],
     trials: Trials,
-    split: Mapping[str, str],
+    split: Sequence[str],
     recipe: Recipe,
     fingerprint: str,
 ) -> Path:
@@ -62,7 +62,7 @@ def prepare(
         blocks: The responses, as the reader gives them.
         sources: The file of each block, for messages.
         trials: Their trial table.
-        split: Each image's split.
+        split: Each trial's split.
         recipe: What to do with them.
         fingerprint: A digest of `blocks`, `trials` and `split`.
     """
@@ -123,13 +123,13 @@ def _write(
     folder: Path,
     responses: np.ndarray,
     trials: Trials,
-    split: Mapping[str, str],
+    split: Sequence[str],
     recipe: Recipe,
 ) -> None:
     images, sessions = np.array(trials.images), np.array(trials.sessions)
     if recipe.pooled:
         sessions = np.full_like(sessions, "1")
-    sides = np.array([split[name] for name in trials.images])
+    sides = np.array(split)
     groups = {
         side: _repeats(
             images, rows, recipe.test_repeats if side == "test" else recipe.repeats

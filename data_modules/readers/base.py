@@ -65,6 +65,10 @@ class Trials:
         sessions: The name of the scan session.
         concepts: The image's concept, if the data has concepts. Drawn splits keep each
             concept whole.
+        runs: The run, under a name that no other session's run has, if known.
+        blocks: The same for blocks within runs.
+        timed: Whether the trials are stretches of a recording, so that drawn splits keep
+            runs or blocks whole.
     """
 
     source: Path
@@ -72,6 +76,31 @@ class Trials:
     splits: list[str] | None
     sessions: list[str]
     concepts: list[str] | None = None
+    runs: list[str] | None = None
+    blocks: list[str] | None = None
+    timed: bool = False
+
+    def check_rows(self, source: Path, blocks: list[np.ndarray]) -> None:
+        """Refuse responses from `source` that do not have a row for each trial."""
+        if (rows := sum(map(len, blocks))) != len(self.images):
+            raise InputError(
+                f"{source} has {rows:,} rows (its shape is {blocks[0].shape}), but "
+                f"{self.source} has {len(self.images):,}. Give both one row for each "
+                "trial, in one order."
+            )
+
+
+class Timing(NamedTuple):
+    """When one subject's epochs were recorded.
+
+    Attributes:
+        spans: (trials, 2), the first and the last sample that each was made from, on
+            one axis on which separate recordings do not meet.
+        faults: Why each is unusable; empty if it is not.
+    """
+
+    spans: np.ndarray
+    faults: list[str]
 
 
 class Layout(ABC):
@@ -128,6 +157,10 @@ class Layout(ABC):
 
     def axes(self, subject: str) -> Axes | None:
         """The channels' names and the samples' times, if the files have them."""
+        return None
+
+    def timing(self, subject: str) -> Timing | None:
+        """When the trials were recorded, if they may overlap or be rejected."""
         return None
 
     def settings(self, subject: str) -> object:

@@ -40,7 +40,9 @@ class Plain(Layout):
 
     def trials(self, subject: str) -> Trials:
         path = self.root / subject / "trials.csv"
-        lines, columns = read_table(path, "image", ("split", "session", "concept"))
+        lines, columns = read_table(
+            path, "image", ("split", "session", "concept", "run"), ("run",)
+        )
         files = {name: self.images.find(name) for name in dict.fromkeys(columns["image"])}
         if absent := [name for name, file in files.items() if file is None]:
             raise InputError(
@@ -57,10 +59,22 @@ class Plain(Layout):
                     f"{path}, line {lines[row]}: the split is "
                     f"'{columns['split'][row]}'. Write train, val or test."
                 )
-        sessions = map(_session, columns.get("session", ["1"] * len(lines)))
+        sessions = list(map(_session, columns.get("session", ["1"] * len(lines))))
         images = [str(files[name]) for name in columns["image"]]
         concepts = [cell.casefold() for cell in columns.get("concept", [])] or None
-        return Trials(path, images, splits, list(sessions), concepts)
+        runs = [
+            f"{s}/{_session(r)}"
+            for s, r in zip(sessions, columns.get("run", []), strict=False)
+            if r
+        ]
+        return Trials(
+            path,
+            images,
+            splits,
+            sessions,
+            concepts,
+            runs if len(runs) == len(lines) else None,
+        )
 
     def sources(self, subject: str) -> list[Path]:
         return [self.root / subject / "responses.npy"]
