@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_modules.backbones.base import Backbone, Features
+from data_modules.backbones.base import Backbone, Features, Network
+from data_modules.backbones.layers import Layers, layer_indices, parse_layers
 from data_modules.cache import cached
-from data_modules.errors import InputError
+from data_modules.errors import InputError, listed
 from data_modules.files import write_rows
 from data_modules.images import Images
 from data_modules.progress import track
@@ -72,9 +73,32 @@ def pool_weights(features: Features, grid: int | None) -> Tensor:
     return weights / weights.sum(1, keepdim=True)
 
 
+def _encode(
+    network: Network, inputs: Tensor, indices: list[int], grid: int | None
+) -> tuple[Tensor, Tensor]:
+    """The layers' tokens side by side, and the deepest layer's perceptual weights.
+
+    Narrower layers are padded with zeros, so that all take an equal part of a token.
+    """
+    distinct = sorted(set(indices))
+    if several := getattr(network, "several", None):
+        outputs = several(inputs, distinct)
+    else:
+        outputs = [network.forward(inputs, index) for index in distinct]
+    pooled = [pool_tokens(outputs[distinct.index(index)], grid) for index in indices]
+    if len({tokens.shape[1] for tokens in pooled}) > 1:
+        raise InputError(
+            f"The layers of --data.layer have {listed(str(t.shape[1]) for t in pooled)} "
+            "tokens, so they cannot lie side by side. Set --data.grid to pool them alike."
+        )
+    width = max(tokens.shape[2] for tokens in pooled)
+    padded = [F.pad(tokens, (0, width - tokens.shape[2])) for tokens in pooled]
+    return torch.cat(padded, 2).half(), pool_weights(outputs[-1], grid).float()
+
+
 def cached_features(
     backbone: Backbone,
-    layer: int,
+    layer: Layers,
     grid: int | None,
     images: Images,
     names: Sequence[str],
@@ -86,7 +110,7 @@ def cached_features(
 
     Args:
         backbone: The network.
-        layer: The depth, from 1, or from the end if negative.
+        layer: The depth, or several, whose outputs then lie side by side in a token.
         grid: As for `pool_tokens`.
         images: The stimuli.
         names: Which of them, in order.
@@ -98,17 +122,15 @@ def cached_features(
         The tokens in float16, (images, tokens, width), memory-mapped, and the
         weights in float32, (images, tokens), which sum to 1 for each image.
     """
-    backbone.check(layer, grid)
+    layers = parse_layers(layer)
+    for each in layers:
+        # A share suits any depth, as the last layer does.
+        backbone.check(each if isinstance(each, int) else -1, grid)
     weights: list[np.ndarray] = []
 
     def extract() -> Iterator[np.ndarray]:
         network = backbone.load(device)
-        if not 1 <= abs(layer) <= network.depth:
-            raise InputError(
-                f"--data.layer is {layer}, but the backbone's layers are 1 to "
-                f"{network.depth}. Choose one of those, or -1 for the last."
-            )
-        index = layer - 1 if layer > 0 else network.depth + layer
+        indices = layer_indices(layers, network.depth)
         size = 64 if device.type == "cuda" else 8
         with ThreadPoolExecutor() as pool:
 
@@ -119,14 +141,13 @@ def cached_features(
             starts, ahead = range(0, len(names), size), decode(0)
             for start in track(starts, len(starts), "Encoding the images"):
                 inputs, ahead = torch.stack(list(ahead)), decode(start + size)
-                features = network.forward(inputs.to(device), index)
-                tokens = pool_tokens(features, grid).half()
+                tokens, received = _encode(network, inputs.to(device), indices, grid)
                 if not tokens.isfinite().all():
                     raise InputError(
                         f"Layer {layer} of the backbone gives values that are not finite "
                         f"in float16, near the image {names[start]}. Choose another."
                     )
-                weights.append(pool_weights(features, grid).float().numpy(force=True))
+                weights.append(received.numpy(force=True))
                 yield tokens.numpy(force=True)
 
     def build(folder: Path) -> None:
