@@ -2,9 +2,7 @@
 
 import hashlib
 import io
-import unicodedata
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +10,12 @@ from typing import NamedTuple, Self
 
 import h5py
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from data_modules.cache import digest, file_digest
 from data_modules.errors import InputError, listed, reading
+from data_modules.names import Spellings, files_below, is_image, loosely
+from data_modules.pictures import decode
 
 _ELSEWHERE = "If the images are elsewhere, name the place with --data.images."
 
@@ -30,6 +30,10 @@ class Images(ABC):
     @abstractmethod
     def load(self, name: str) -> Image.Image:
         """One image as 8-bit RGB. Safe to call from several threads."""
+
+    def check(self, name: str) -> None:
+        """Raise what `load` would, with as little work as that takes."""
+        self.load(name)
 
 
 class Stored(NamedTuple):
@@ -49,27 +53,12 @@ class Stored(NamedTuple):
             file.seek(self.start)
             return file.read(self.size)
 
-    def image(self) -> Image.Image:
-        """The content as an 8-bit RGB image."""
+    def image(self, draft: bool = False) -> Image.Image:
+        """The content as an 8-bit RGB image. A `draft` may be smaller."""
         expected = f"an archive with the image {self.member}" if self.member else "an image"
-        with (
-            reading(self.path, expected, "Replace the file."),
-            Image.open(io.BytesIO(self.read()) if self.member else self.path) as file,
-        ):
-            image = ImageOps.exif_transpose(file)
-            # Pillow would clip 16-bit values, and show what lies under transparency.
-            if image.mode.startswith("I;16"):
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            if image.mode in ("I", "F"):
-                raise ValueError("32-bit pixels have no fixed white; use 8 or 16 bits")
-            if image.has_transparency_data:
-                grey = Image.new("RGBA", image.size, "grey")
-                image = Image.alpha_composite(grey, image.convert("RGBA"))
-            return image.convert("RGB")
-
-
-def _loosely(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").casefold()
+        with reading(self.path, expected, "Replace the file."):
+            source = io.BytesIO(self.read()) if self.member else self.path
+            return decode(source, str(self), draft)
 
 
 class ImageFolder(Images):
@@ -79,36 +68,42 @@ class ImageFolder(Images):
         self.folder = folder
 
     @cached_property
-    def _spellings(self) -> dict[str, list[str]]:
+    def _files(self) -> list[str]:
         if not self.folder.is_dir():
             raise InputError(
                 f"{self.folder} is not a folder. Expected the stimuli there. {_ELSEWHERE}"
             )
-        spellings = defaultdict(list)
-        # Two levels are listed by name, so that linked subfolders are followed.
-        for path in sorted({*self.folder.glob("*"), *self.folder.glob("*/**/*")}):
-            if path.is_file():
-                name = path.relative_to(self.folder).as_posix()
-                spellings[_loosely(name)].append(name)
-        return dict(spellings)
+        return sorted(files_below(self.folder))
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self._files, self.folder)
+
+    def names(self) -> list[str]:
+        """All the images, in order of name, without hidden files and other junk."""
+        names = [name for name in self._files if is_image(name)]
+        if not names:
+            raise InputError(
+                f"{self.folder} holds no image, but {listed(self._files)}. Name a folder "
+                "of files such as .jpg or .png; they may lie in subfolders."
+            )
+        return names
 
     def find(self, written: str) -> str | None:
-        """The file that a table means, whatever its case, accents' form and slashes."""
-        loose = _loosely(written).removeprefix("./")
-        inside = loose.removeprefix(f"{_loosely(self.folder.name)}/")
-        names = self._spellings.get(loose) or self._spellings.get(inside, [])
-        if len(names) > 1 and written not in names:
-            raise InputError(
-                f"'{written}' could mean {listed(names)} in {self.folder}. Write the "
-                "name exactly as the file has it."
-            )
-        return written if written in names else next(iter(names), None)
+        """The file that a table means, with or without the folder's own name in front."""
+        first, _, inside = loosely(written).partition("/")
+        if (name := self._spellings.find(written)) or first != loosely(self.folder.name):
+            return name
+        return self._spellings.find(inside)
 
     def identities(self, names: Sequence[str]) -> list[str]:
         return [file_digest(self.folder / name) for name in names]
 
     def load(self, name: str) -> Image.Image:
         return Stored(self.folder / name).image()
+
+    def check(self, name: str) -> None:
+        Stored(self.folder / name).image(draft=True)
 
 
 class StoredImages(Images):
@@ -132,6 +127,9 @@ class StoredImages(Images):
 
     def load(self, name: str) -> Image.Image:
         return self._place(name).image()
+
+    def check(self, name: str) -> None:
+        self._place(name).image(draft=True)
 
 
 class ImageBrick(Images):

@@ -1,21 +1,25 @@
 """What is in each image: COCO's 80 labels for NSD, and `labels.csv` for other data."""
 
 import json
-import unicodedata
+import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
 from data_modules.cache import cached, file_digest
-from data_modules.errors import InputError, listed, reading
+from data_modules.errors import InputError, fault, listed, reading
 from data_modules.images import ImageFolder
 from data_modules.readers.base import Layout
 from data_modules.readers.nsd_design import ADDRESS, TABLE
 from data_modules.readers.tables import read_table
 
+_NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")
+"""What programs write in an empty cell."""
 _COCO_SPLITS = ("train2017", "val2017")
 _GET_TABLE = f"Download {ADDRESS}/{TABLE}"
 _GET_COCO = "Unpack http://images.cocodataset.org/annotations/annotations_trainval2017.zip"
@@ -46,23 +50,51 @@ def _from_table(path: Path, layout: Layout, images: Sequence[str]) -> LabelTable
             f"{path} is missing. Expected a table with the columns image and labels, the "
             "labels joined by |. Add it, or name it with --data.annotations."
         )
-    _, columns = read_table(path, "image", ("label",), may_be_empty=("label",))
+    lines, columns = read_table(path, "image", ("label",), may_be_empty=("label",))
     if "label" not in columns or not isinstance(layout.images, ImageFolder):
         raise InputError(f"{path} has no column named 'labels'. Add one, joined by |.")
+    cells = [" ".join(normalize("NFKC", c).casefold().split()) for c in columns["label"]]
+    _check_cells(path, lines, cells)
     own: dict[str | None, set[str]] = {}
-    for image, cell in zip(columns["image"], columns["label"], strict=True):
-        typed = unicodedata.normalize("NFKC", cell).casefold()
-        labels = {" ".join(label.split()) for label in typed.split("|")}
+    for image, cell in zip(columns["image"], cells, strict=True):
+        labels = set(map(str.strip, cell.split("|")))
         own.setdefault(layout.images.find(image), set()).update(labels - {""})
     if absent := [name for name in images if name not in own]:
-        raise InputError(
+        fault(
             f"{path} has no row for {listed(absent)}. Add one for each image, with an "
             "empty cell if it has no label."
         )
     names = sorted(set().union(*own.values()))
     if not names:
         raise InputError(f"{path} names no label. Fill in the column 'labels'.")
-    return LabelTable(names, np.array([[n in own[i] for n in names] for i in images]))
+    column = {name: i for i, name in enumerate(names)}
+    present = np.zeros((len(images), len(names)), bool)
+    for row, image in enumerate(images):
+        present[row, [column[name] for name in own.get(image, ())]] = True
+    return LabelTable(names, present)
+
+
+def _check_cells(path: Path, lines: Sequence[int], cells: Sequence[str]) -> None:
+    """Refuse cells that would silently become a label which nobody meant."""
+    first = dict(reversed(list(zip(cells, lines, strict=True))))
+    for cell in _NO_VALUE:
+        if cell in first:
+            fault(
+                f"{path}, line {first[cell]}: '{cell}' would count as a label. Leave the "
+                "cell empty if the image has none."
+            )
+    if any("|" in cell for cell in first):
+        return
+    # A name may hold a comma, but then its parts do not come again in other cells.
+    parts = {cell: set(re.split(r" ?[,;] ?", cell)) for cell in dict.fromkeys(cells)}
+    counts = Counter(part for own in parts.values() for part in own)
+    for cell, own in parts.items():
+        if len(own) > 1 and any(counts[part] > 1 for part in own):
+            fault(
+                f"{path}, line {first[cell]}: '{cell}' looks like several labels. Join "
+                "them by |, or remove the comma or semicolon if it is one."
+            )
+            return
 
 
 def _find(name: str, folders: Sequence[Path], remedy: str) -> Path:

@@ -2,14 +2,16 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
 
-from data_modules.errors import InputError, listed, reading
+from data_modules.errors import InputError, check_bytes, fault, listed, reading
 
 SEPARATORS = ",;\t|"
 TITLE_ROWS = 30
+MOST_ROWS = 2_000_000
+MOST_BYTES = 200_000_000
 
 
 def read_table(
@@ -17,57 +19,101 @@ def read_table(
 ) -> tuple[list[int], dict[str, list[str]]]:
     """Read the column `key` and those of `optional` that the table has.
 
-    The header is the first row that names `key`, with any of the usual separators, in
-    any letter case. Rows above it, empty rows and spaces around cells are ignored.
+    The header is the row that names `key` and the most of `optional`, with any of the
+    usual separators, in any letter case, singular or plural. Rows above it, empty rows
+    and spaces around cells are ignored.
 
     Returns:
         Each row's line number, and the columns by name. No cell is empty, except in the
         columns `may_be_empty`.
     """
+    lines: list[int] = []
     with reading(path, "a table in UTF-8", "Save it as CSV UTF-8."):
-        text = path.read_text(encoding="utf-8-sig")
-        separator, header_line, header = _find_header(path, text, key)
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        rows = {}
+        text = _text(path)
+        separator, header_line, header = _find_header(path, text, key, optional)
+        places = _places(path, header, (key, *optional))
+        columns: dict[str, list[str]] = {name: [] for name in places}
+        below = islice(io.StringIO(text), header_line, None)
+        reader = csv.reader(below, delimiter=separator, skipinitialspace=True)
+        line, overlong = header_line + 1, []
         for row in reader:
-            cells = [cell.strip() for cell in row]
-            if reader.line_num > header_line and any(cells):
-                rows[reader.line_num] = cells
-    if not rows:
+            if any(map(str.strip, row[len(header) :])):
+                overlong.append(line)
+            if any(map(str.strip, row)):
+                lines.append(line)
+                for name, i in places.items():
+                    columns[name].append(row[i].strip() if i < len(row) else "")
+            line = header_line + reader.line_num + 1
+    if not lines:
         raise InputError(f"{path} has a header and no rows. Add a row for each trial.")
-    for line, cells in rows.items():
-        if any(cells[len(header) :]):
+    if overlong:
+        raise InputError(
+            f"{path}, {_where(overlong)}: more cells than the header's {len(header)}. Put "
+            f"a cell that contains {separator!r} in double quotes."
+        )
+    for name, cells in columns.items():
+        by_line = dict(zip(lines, cells, strict=True))
+        if broken := [line for line, cell in by_line.items() if "\n" in cell]:
             raise InputError(
-                f"{path}, line {line}: more cells than the header's {len(header)}. Put "
-                f"a cell that contains {separator!r} in double quotes."
+                f"{path}, {_where(broken)}: a cell of the column '{name}' runs over "
+                "several lines. Close its double quote, or remove the line break."
             )
-    columns = {}
-    for name in (key, *optional):
-        places = [i for i, title in enumerate(header) if title in (name, f"{name}s")]
-        if len(places) > 1:
-            raise InputError(f"{path} has the column '{name}' twice. Remove one.")
-        for i in places:
-            columns[name] = [row[i] if i < len(row) else "" for row in rows.values()]
-            if "" in columns[name] and name not in may_be_empty:
-                raise InputError(
-                    f"{path}, line {list(rows)[columns[name].index('')]}: the column "
-                    f"'{name}' is empty. Fill it in on every row, or remove the row if "
-                    "it is not a trial."
-                )
-    return list(rows), columns
+        if "" in cells and name not in may_be_empty:
+            empty = [line for line, cell in by_line.items() if not cell]
+            fault(
+                f"{path}, {_where(empty)}: the column '{name}' is empty. Fill it in on "
+                "every row, or remove the row if it is not a trial."
+            )
+    return lines, columns
 
 
-def _find_header(path: Path, text: str, key: str) -> tuple[str, int, list[str]]:
+def _where(lines: Sequence[int]) -> str:
+    return f"line{'s' * (len(lines) > 1)} {listed(lines)}"
+
+
+def _text(path: Path) -> str:
+    check_bytes(path, MOST_BYTES, "Remove the columns that are not needed.")
+    text = path.read_text(encoding="utf-8-sig")
+    if (count := text.count("\n")) > MOST_ROWS:
+        raise InputError(
+            f"{path} has {count:,} rows; the limit is {MOST_ROWS:,}. Expected a row for "
+            "each trial or image, not for each sample."
+        )
+    return text
+
+
+def _find_header(
+    path: Path, text: str, key: str, optional: Sequence[str]
+) -> tuple[str, int, list[str]]:
     """The separator, the header's line number and its titles in lower case."""
     lines = list(islice(io.StringIO(text), TITLE_ROWS))
+    candidates = []
     for number, line in enumerate(lines, 1):
         for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             titles = [cell.strip().casefold() for cell in cells]
-            if key in titles:
-                return separator, number, titles
-    raise InputError(
-        f"{path} has no column named '{key}'. It starts with "
-        f"{listed(repr(line.strip()[:60]) for line in lines[:2])}. Add a header row that "
-        "names the columns, separated by commas, semicolons or tabs."
+            if _named(titles, key):
+                candidates.append((separator, number, titles))
+    if not candidates:
+        raise InputError(
+            f"{path} has no column named '{key}'. It starts with "
+            f"{listed(repr(line.strip()[:60]) for line in lines[:2])}. Add a header row "
+            "that names the columns, separated by commas, semicolons or tabs, in UTF-8."
+        )
+    return max(
+        candidates,
+        key=lambda each: (sum(bool(_named(each[2], n)) for n in optional), key in each[2]),
     )
+
+
+def _named(titles: Sequence[str], name: str) -> list[int]:
+    return [i for i, title in enumerate(titles) if title in (name, f"{name}s")]
+
+
+def _places(path: Path, header: Sequence[str], names: Collection[str]) -> dict[str, int]:
+    """The index of each of the columns `names` that is there."""
+    places = {name: _named(header, name) for name in names}
+    for name, found in places.items():
+        if len(found) > 1:
+            raise InputError(f"{path} has the column '{name}' twice. Remove one.")
+    return {name: found[0] for name, found in places.items() if found}

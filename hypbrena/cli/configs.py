@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 import yaml
 
-from data_modules.errors import InputError, reading
+from data_modules.errors import InputError, check_bytes, reading
+
+MOST_BYTES = 1_000_000
+_SECTIONS = ("model", "data", "trainer")
 
 
 class Arguments(NamedTuple):
@@ -82,44 +85,80 @@ def _find(name: str, or_file: bool = True) -> list[Path]:
 
 def check_yaml(path: Path) -> dict[str, str]:
     """Refuse what YAML would silently misread, and give each value as it was typed."""
-    with reading(path, "YAML in UTF-8", "Check the path, and save it as UTF-8."):
-        text = path.read_text(encoding="utf-8-sig")
-    try:
-        document = yaml.compose(text, yaml.SafeLoader)
-    except yaml.YAMLError as error:
-        found = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise InputError(
-            f"{path} is not valid YAML: {found} Mend that line, and indent with spaces."
-        ) from None
-    if not isinstance(document, yaml.MappingNode):
-        raise InputError(f"{path} has no settings. Expected lines such as `model: ...`.")
     typed: dict[str, str] = {}
     visited: set[int] = set()
 
     def refuse(node: yaml.Node, problem: str) -> InputError:
         return InputError(f"{path}, line {node.start_mark.line + 1}: {problem}")
 
-    def walk(node: yaml.Node, key: str) -> None:
+    def walk(node: yaml.Node, key: str, options: set[str]) -> None:
+        """`options` are those set so far, whether nested or with dots."""
         if isinstance(node, yaml.ScalarNode):
             typed[key] = node.value
-            if not node.value and node.style is None:
-                raise refuse(node, f"{key} has no value. Give one, or write null.")
-            if node.tag.endswith(":int") and re.fullmatch(r"0+[1-7][0-7]+", node.value):
-                problem = f"YAML reads {node.value} as octal, {int(node.value, 8)}."
-                raise refuse(node, f"{problem} Leave out the leading zero.")
+            if problem := _value_problem(node, key):
+                raise refuse(node, problem)
         elif id(node) not in visited:
             visited.add(id(node))
             if isinstance(node, yaml.SequenceNode):
                 for item in node.value:
-                    walk(item, key)
+                    walk(item, key, set())
                 return
             names: set[str] = set()
             for name, value in node.value:
                 full = f"{key}.{name.value}".removeprefix(".")
-                if full in names:
+                option = full.replace(".init_args.", ".")
+                if full in names or option in options:
                     raise refuse(name, f"{full} is set twice. Keep one, or merge them.")
+                if problem := _key_problem(full):
+                    raise refuse(name, problem)
                 names.add(full)
-                walk(value, full)
+                if not isinstance(value, yaml.MappingNode):
+                    options.add(option)
+                walk(value, full, options)
 
-    walk(document, "")
+    walk(_compose(path), "", set())
     return typed
+
+
+def _compose(path: Path) -> yaml.MappingNode:
+    with reading(path, "YAML in UTF-8", "Check the path, and save it as UTF-8."):
+        check_bytes(path, MOST_BYTES, "Give --config a YAML file of options.")
+        text = path.read_text(encoding="utf-8-sig")
+        if odd := re.search(r"^ *[^\S \t\n][^\S\n]*\S", text, re.MULTILINE):
+            line = text.count("\n", 0, odd.start()) + 1
+            raise InputError(
+                f"{path}, line {line} is indented with no-break spaces, as text from a web "
+                "page often is. Indent with plain spaces."
+            )
+        try:
+            document = yaml.compose(text, yaml.SafeLoader)
+        except yaml.YAMLError as error:
+            found = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+            raise InputError(
+                f"{path} is not valid YAML: {found} Mend that line, indent with spaces, "
+                "and start a title or a comment with #."
+            ) from None
+    if not isinstance(document, yaml.MappingNode):
+        raise InputError(f"{path} has no settings. Expected lines such as `model: ...`.")
+    return document
+
+
+def _key_problem(key: str) -> str | None:
+    # Further down are the arguments of users' own classes, which may have capitals.
+    ours = re.match(r"(data\.|trainer\.)?[^.]*", key)
+    if ours and ours[0] != ours[0].lower():
+        return f"{ours[0]} has capitals. Write {ours[0].lower()}."
+    return None
+
+
+def _value_problem(node: yaml.ScalarNode, key: str) -> str | None:
+    if node.style is not None:
+        return None
+    if not node.value:
+        return f"{key} has no value. Give one, or write null."
+    if node.tag.endswith(":int") and re.fullmatch(r"0+[1-7][0-7]+", node.value):
+        octal = int(node.value, 8)
+        return f"YAML reads {node.value} as octal, {octal}. Leave out the leading zero."
+    if key in _SECTIONS and re.match(r"\w+ ?[:=][^\\/]", node.value):
+        return f"'{node.value}' is not a setting. Write `name: value`, with the space."
+    return None

@@ -93,3 +93,17 @@ def test_a_table_as_people_type_it(plain):
     (plain / "labels.csv").unlink()
     with pytest.raises(InputError, match=r"labels\.csv is missing"):
         labels(plain, ["00.png"])
+
+
+def test_cells_that_would_become_a_false_label_are_refused(plain):
+    def read(first, second):
+        text = f'image,labels\n00.png,"{first}"\n01.png,"{second}"'
+        (plain / "labels.csv").write_text(text)
+        return labels(plain, ["00.png", "01.png"])
+
+    assert read("tench, Tinca", "cat") == [["tench, tinca"], ["cat"]]
+    for cell in ("cat, dog", "dog;Cat"):
+        with pytest.raises(InputError, match=r"line 3: .* several labels\. Join them by"):
+            read("cat", cell)
+    with pytest.raises(InputError, match="line 2: 'na' would count as a label"):
+        read("NA", "cat")

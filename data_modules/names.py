@@ -1,0 +1,59 @@
+"""Images' names: as a folder has them, and as people write them."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from data_modules.errors import InputError, listed
+
+_JUNK = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+_EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".webp", ".avif"),
+    *(".tif", ".tiff", ".tga", ".pbm", ".pgm", ".ppm", ".pnm", ".heic"),
+)
+
+
+def loosely(name: str) -> str:
+    """One form for all spellings of a relative path."""
+    loose = unicodedata.normalize("NFC", name).replace("\\", "/").casefold()
+    return loose.removeprefix("./")
+
+
+def files_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
+    """Relative paths. Links to folders are followed, unless they lead in a circle."""
+    if (real := folder.resolve()) in above:
+        return
+    for entry in list(os.scandir(folder)):
+        if entry.is_file():
+            yield entry.name
+        elif entry.is_dir() and os.access(entry, os.R_OK):
+            below = files_below(Path(entry), above | {real})
+            yield from (f"{entry.name}/{name}" for name in below)
+
+
+def is_image(name: str) -> bool:
+    """Whether a relative path looks like an image's, and not like a system's junk."""
+    junk = any(part.startswith(".") or part in _JUNK for part in name.split("/"))
+    return not junk and name.casefold().endswith(_EXTENSIONS)
+
+
+class Spellings:
+    """Names that are found whatever their case, accents' form and slashes."""
+
+    def __init__(self, names: Iterable[str], place: Path) -> None:
+        self.place = place
+        self._alike = defaultdict(list)
+        for name in names:
+            self._alike[loosely(name)].append(name)
+
+    def find(self, written: str) -> str | None:
+        """The name that is meant, if there is one."""
+        names = self._alike.get(loosely(written), [])
+        if len(names) > 1 and written not in names:
+            raise InputError(
+                f"'{written}' could mean {listed(names)} in {self.place}. Write the "
+                "name exactly as the file has it."
+            )
+        return written if written in names else next(iter(names), None)
