@@ -81,8 +81,8 @@ def _encode(
     Narrower layers are padded with zeros, so that all take an equal part of a token.
     """
     distinct = sorted(set(indices))
-    if several := getattr(network, "several", None):
-        outputs = several(inputs, distinct)
+    if network.several:
+        outputs = network.several(inputs, distinct)
     else:
         outputs = [network.forward(inputs, index) for index in distinct]
     pooled = [pool_tokens(outputs[distinct.index(index)], grid) for index in indices]
@@ -158,7 +158,7 @@ def cached_features(
         write_rows(folder / "weights.npy", len(names), weights)
 
     key = {"backbone": backbone.identity(), "layer": layer, "grid": grid, "images": content}
-    entry = cached("features", key, build)
+    entry = backbone.ready(names) or cached("features", key, build)
     return _load(entry if kept is None else _subset(entry, sorted(set(kept))))
 
 
