@@ -1,68 +1,101 @@
-"""`report.html`: a run's scores, curves and settings in one file that works offline."""
+"""A report as it is put together: one HTML file that works offline, and its PDFs."""
 
 import base64
-import csv
-import io
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from data_modules.files import write_text
-from hypbrena.runs.folder import Run
-from hypbrena.runs.results import selection, table
+from data_modules.files import atomic, write_text
+from hypbrena.report.faults import surviving
 
-_PANELS = {
-    "Training loss": ("loss/",),
-    "Validation accuracy": ("val/two_way", "val/brain_to_image_top1", "val/map", "val/auc"),
-    "Geometry": (
-        "curvature",
-        "output_curvature",
-        "temperature",
-        "brain/radius",
-        "image/radius",
-    ),
-}
-_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
+MAKER = "hypbrena report"
+"""What the page and the PDFs give as their maker, by which they are known again."""
 
 
-def write_report(run: Run, results: Mapping[str, Any]) -> None:
-    """Write the report of a run whose `results.json` is, or will be, `results`."""
-    splits = {"Test": results} if "mean" in results else {}
-    splits["Validation"] = results["validation"]
+@cache
+def _template() -> jinja2.Template:
     loader = jinja2.PackageLoader("hypbrena.report", "")
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template(
-        "report.html"
-    )
-    page = template.render(
-        name=run.path.resolve().name,
-        results=results,
-        selection=selection(results),
-        tables=[table(side, scores) for side, scores in splits.items()],
-        curves=_curves(run, results["best_epoch"]),
-        config=run.config.read_text(encoding="utf-8"),
-    )
-    write_text(run.report, page)
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return pages.get_template("page.html")
 
 
-def _curves(run: Run, best_epoch: int) -> str | None:
-    """The logged values over the epochs, as SVG in base64."""
-    text = run.metrics.read_text(encoding="utf-8") if run.metrics.exists() else ""
-    rows = list(csv.DictReader(text.splitlines()))
-    if len(rows) < 2:
-        return None
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
-    for axes, (title, prefixes) in zip(figure.subplots(1, 3), _PANELS.items(), strict=True):
-        for name in (name for name in rows[0] if name.startswith(prefixes)):
-            points = [(int(row["epoch"]), float(row[name])) for row in rows if row[name]]
-            axes.plot(*zip(*points, strict=True), label=name)
-        axes.axvline(best_epoch, color="grey", linestyle=":", label="chosen epoch")
-        axes.set(xlabel="Epoch", ylabel=title)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, **_LEGEND)
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg")
-    return base64.b64encode(svg.getvalue()).decode()
+def is_ours(path: Path) -> bool:
+    """Whether a report wrote this page or PDF, so that a new one may replace it."""
+    marks = f'name="generator" content="{MAKER}"', f"/Creator ({MAKER})"
+    content = path.read_bytes() if path.is_file() else b""
+    return any(mark.encode() in content for mark in marks)
+
+
+class Page:
+    """Blocks, in the order in which they are added. All text is escaped.
+
+    Attributes:
+        shows_stimuli: Whether a figure has stimuli in it, which the page then says.
+    """
+
+    def __init__(self, title: str, simulated: bool) -> None:
+        self.title, self.shows_stimuli = title, False
+        self._simulated = [simulated]
+        self._prefix = ""
+        self._blocks: list[dict[str, Any]] = []
+
+    def section(self, title: str, name: str, simulated: bool) -> None:
+        """Start a part with data of its own. Its PDFs' names have its number and `name`."""
+        self._prefix = f"{len(self._simulated)}-{name}-"
+        self._simulated.append(simulated)
+        self._blocks.append({"kind": "heading", "text": title})
+
+    def add(self, kind: str, text: str) -> None:
+        """A `heading`, a `paragraph`, a `notice`, or a `note` in small print."""
+        within = kind == "heading" and self._prefix
+        self._blocks.append({"kind": "subheading" if within else kind, "text": text})
+
+    def table(
+        self,
+        title: str,
+        headings: Sequence[str],
+        rows: Iterable[Sequence[object]],
+        folded: bool = False,
+        notes: Sequence[str] = (),
+    ) -> None:
+        """A table with a heading for each column."""
+        block = {"text": title, "headings": headings, "rows": list(rows), "folded": folded}
+        self._blocks.append({"kind": "table", "notes": notes} | block)
+
+    def listing(self, title: str, content: str) -> None:
+        """A file's text, folded away."""
+        self._blocks.append({"kind": "listing", "text": title, "content": content})
+
+    def figure(self, name: str, caption: str, draw: Callable[..., Any], *data: Any) -> None:
+        """The figure `draw(*data)`, to be `<name>.pdf`. If it fails, a notice says so."""
+        from hypbrena.report.figures.style import render
+
+        with surviving(f"The figure {name} could not be drawn") as notes:
+            svg, pdf = render(lambda: draw(*data), self._simulated[-1], MAKER)
+            block = {"text": caption, "name": self._prefix + name, "svg": svg, "pdf": pdf}
+            self._blocks.append({"kind": "figure"} | block)
+        for note in notes:
+            self.add("notice", note)
+
+    def write(self, path: Path) -> None:
+        """Write the page, and its figures to `<stem>-figures/` in place of earlier ones."""
+        folder = path.with_name(f"{path.stem}-figures")
+        for earlier in filter(is_ours, folder.glob("*.pdf")):
+            earlier.unlink()
+        for block in self._blocks:
+            # A file that is left by now is the user's, such as a figure that they edited.
+            if "pdf" in block and not (target := folder / f"{block['name']}.pdf").exists():
+                with atomic(target) as draft:
+                    draft.write_bytes(block["pdf"])
+        page = _template().render(
+            title=self.title,
+            maker=MAKER,
+            simulated=any(self._simulated),
+            shows_stimuli=self.shows_stimuli,
+            blocks=self._blocks,
+        )
+        write_text(path, page)

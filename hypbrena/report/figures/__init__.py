@@ -1,0 +1,1 @@
+"""The figures: functions from arrays to a Matplotlib `Figure`, as wide as a paper's text."""

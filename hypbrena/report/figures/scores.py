@@ -1,0 +1,127 @@
+"""Scores: by subject or fold, by label, and over the epochs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hypbrena.report.figures import style
+from hypbrena.report.figures.style import CHANCE, COLOURS, INK
+from hypbrena.runs.results import HEADINGS
+
+MOST_LABELS = 120
+
+History = Mapping[str, np.ndarray]
+
+_PANELS = {
+    "Training loss": ("loss/",),
+    "Validation score (%)": (
+        "val/two_way",
+        "val/brain_to_image_top1",
+        "val/map",
+        "val/auc",
+    ),
+    "Learned scalars": ("curvature", "output_curvature", "temperature"),
+    "Mean radius": ("image/radius", "brain/radius"),
+}
+
+
+def by_row(rows: Mapping[str, Mapping[str, float]], scores: Mapping[str, Any]) -> Figure:
+    """A panel a metric, and a bar for each row, beside the mean and chance of `scores`."""
+    metrics = [name for name in scores["mean"] if name in HEADINGS]
+    figure = style.new_figure(1.0 + 0.2 * min(len(rows), 64))
+    grid = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
+    for axes, metric in zip(grid, metrics, strict=True):
+        values = [100 * row[metric] for row in rows.values()]
+        bars = axes.barh(range(len(rows)), values, 0.7, color="#9ecae9")
+        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
+        chance = 100 * scores["chance"][metric]
+        axes.axvline(chance, **CHANCE | {"color": INK, "zorder": 2}, label="chance")
+        if len(rows) > 1:
+            mean = 100 * scores["mean"][metric]
+            axes.axvline(mean, color=COLOURS[0], linewidth=0.8, label="mean")
+        style.percent_axis(axes, HEADINGS[metric].replace(" ", "\n"), max(*values, chance))
+    style.name_rows(grid[0], list(rows), 24)
+    style.legend(figure)
+    return figure
+
+
+def by_label(
+    precisions: Mapping[str, Mapping[str, float]], shares: Mapping[str, float]
+) -> Figure:
+    """Each label's average precision by subject, and its share of the images if known."""
+    own: dict[str, list[float]] = {}
+    for row in precisions.values():
+        for label, value in row.items():
+            own.setdefault(label, []).append(100 * value)
+    labels = sorted(own, key=lambda label: -np.mean(own[label]))[:MOST_LABELS]
+    columns = np.array_split(np.array(labels, object), min(3, 1 + len(labels) // 21))
+    figure, grid = style.panels(len(columns), 3, 0.6 + 0.14 * len(columns[0]), sharex=True)
+    for axes, names in zip(grid, columns, strict=True):
+        means = [np.mean(own[name]) for name in names]
+        axes.barh(range(len(names)), means, 0.75, color="#9ecae9", label="mean of subjects")
+        if len(precisions) > 1:
+            dots = [(x, y) for y, name in enumerate(names) for x in own[name]]
+            axes.scatter(*np.array(dots).T, 4, COLOURS[0], label="one subject")
+        if marks := [(100 * shares[n], y) for y, n in enumerate(names) if n in shares]:
+            label = "share of images (about chance)"
+            axes.scatter(*np.array(marks).T, 40, INK, marker="|", linewidths=1, label=label)
+        style.name_rows(axes, list(names), 24)
+        axes.set(xlim=(0, 102), xlabel="Average precision (%)")
+        axes.set_ylim(len(columns[0]) - 0.5, -0.5)
+    style.legend(figure)
+    return figure
+
+
+def _curve(axes: Axes, history: History, name: str, **look: Any) -> None:
+    logged = np.isfinite(history[name])
+    values = history[name][logged] * (100 if name.startswith("val/") else 1)
+    marker = "." if len(values) < 12 else ""
+    axes.plot(history["epoch"][logged], values, marker=marker, **look)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.set_xlabel("Epoch")
+
+
+def _meaning(name: str) -> str:
+    name = name.removeprefix("loss/").removeprefix("val/").removesuffix("/radius")
+    return style.short(HEADINGS.get(name, name.replace("_", " ")), 24)
+
+
+def training(histories: Sequence[History], best_epochs: Sequence[int]) -> Figure:
+    """What one run, or each of its folds, logged over the epochs."""
+    logged = {
+        title: names
+        for title, starts in _PANELS.items()
+        if (names := [name for name in histories[0] if name.startswith(starts)])
+    }
+    figure, grid = style.panels(len(logged), 3 if len(logged) == 3 else 2, 1.9, 0.1)
+    for axes, (title, names) in zip(grid, logged.items(), strict=True):
+        for history, best in zip(histories, best_epochs, strict=True):
+            for i, name in enumerate(names):
+                _curve(axes, history, name, **style.series(i))
+            chosen = axes.axvline(best, **CHANCE)
+        axes.set_ylabel(title)
+        lines, labels = axes.lines[: len(names)], [_meaning(name) for name in names]
+        if axes is grid[0]:
+            lines, labels = [*lines, chosen], [*labels, "chosen epoch"]
+        axes.legend(lines, labels, fontsize=7, frameon=True, edgecolor="none")
+    return figure
+
+
+def validation(runs: Mapping[str, Sequence[History]]) -> Figure:
+    """Several methods' validation curves, with a line for each of a method's runs."""
+    first = next(iter(runs.values()))[0]
+    names = [name for name in _PANELS["Validation score (%)"] if name in first]
+    figure, grid = style.panels(len(names), 2, 2.3, 0.2 + 0.05 * len(runs))
+    for axes, name in zip(grid, names, strict=True):
+        for i, (label, histories) in enumerate(runs.items()):
+            width = 1.3 if len(histories) == 1 else 0.7
+            look = style.series(i) | {"linewidth": width, "label": style.short(label)}
+            for history in histories:
+                _curve(axes, history, name, **look)
+        axes.set_ylabel(f"Validation {_meaning(name)} (%)")
+    style.legend(figure)
+    return figure

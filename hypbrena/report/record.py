@@ -1,0 +1,85 @@
+"""A finished run as a report reads it: plain files only, with no model and no data."""
+
+import csv
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_modules.errors import reading
+from hypbrena.report import evidence as stored
+from hypbrena.runs.folder import Run
+
+
+class Record:
+    """A run's folder, whose `results.json` is, or is about to be, `results`."""
+
+    def __init__(self, run: Run, results: Mapping[str, Any] | None = None) -> None:
+        self.run, self.name = run, run.name
+        self.results = results or run.read(run.results)
+
+    @property
+    def side(self) -> str:
+        """The split whose scores the figures show: `test`, or else `validation`."""
+        return "test" if "mean" in self.results else "validation"
+
+    @property
+    def scores(self) -> Mapping[str, Any]:
+        """That split's `Evaluation.summary`."""
+        return self.results if "mean" in self.results else self.results["validation"]
+
+    @cached_property
+    def folds(self) -> list["Record"]:
+        """The folds of a cross-validated run, as far as they are there."""
+        numbers = range(1, self.results.get("folds", 0) + 1)
+        runs = (self.run.fold(number) for number in numbers)
+        return [Record(run) for run in runs if run.results.exists()]
+
+    @cached_property
+    def history(self) -> dict[str, np.ndarray]:
+        """The columns of `metrics.csv`, with NaN where nothing was logged."""
+        path = self.run.metrics
+        if not path.exists():
+            return {}
+        with reading(path, "a run's log", "Restore it, or delete it to go without curves."):
+            rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+            names = [name for name in rows[0] if name != "data"]
+            return {n: np.array([row[n] or "nan" for row in rows], float) for n in names}
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether it was trained for several epochs."""
+        return len(self.history.get("epoch", ())) > 1
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether the run has kept what needs the model and the data."""
+        return (self.run.path / stored.EVIDENCE).exists()
+
+    @cached_property
+    def evidence(self) -> stored.Evidence:
+        """What it has kept. With no `report.npz`, the scores still give examples."""
+        if self.has_evidence:
+            return stored.read_evidence(self.run.path)
+        inherited = self.results["data"]["inherited"]
+        subject = next(s for s in self.scores["subjects"] if s not in inherited)
+        path = self.run.scores(subject)
+        if "n_way" not in self.results or not path.exists():
+            return stored.Evidence()
+        with reading(path, "a run's scores", "Restore it."), np.load(path) as file:
+            examples = stored.choose_examples(subject, file["scores"], file["images"])
+        return stored.Evidence(examples=examples)
+
+    def label_shares(self) -> dict[str, float]:
+        """The share of the test images that has each label, if the scores are there."""
+        truths = []
+        runs = (record.run for record in self.folds or [self])
+        paths = (run.scores(name) for run in runs for name in self.scores["subjects"])
+        for path in filter(Path.exists, paths):
+            with reading(path, "a run's scores", "Restore it."), np.load(path) as file:
+                labels, truths = file["labels"].tolist(), [*truths, file["truth"]]
+        if not truths:
+            return {}
+        return dict(zip(labels, np.concatenate(truths).mean(0).tolist(), strict=True))

@@ -1,0 +1,172 @@
+"""Which figures a run gets, and what their captions say."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hypbrena.report.evidence import Examples, Geometry, Places, Relevance, read_stimuli
+from hypbrena.report.figures import pictures, scores
+from hypbrena.report.figures.pictures import Thumbnails
+from hypbrena.report.page import Page
+from hypbrena.report.record import Record
+
+CONTRIBUTION = (
+    "A contribution is a value's deviation from its mean times the model's gradient, "
+    "summed over responses. For a linear model, all add up to the correlation between "
+    "brain and image embeddings. It is large where a channel both carries information on "
+    "the image and is used, so it is neither a weight map nor a source's pattern."
+)
+
+
+def add_figures(page: Page, record: Record, stimuli: bool) -> None:
+    """Add all that follows the tables of scores. Folds are pooled where they can be."""
+    _scores(page, record)
+    runs = record.folds or [record]
+    if trained := [run for run in runs if run.has_curves]:
+        page.add("heading", "Training")
+        caption = "What was logged in each epoch" + ", with a line a fold" * (len(runs) > 1)
+        curves = [r.history for r in trained], [r.results["best_epoch"] for r in trained]
+        page.figure("training", f"{caption}.", scores.training, *curves)
+    add_evidence(page, [record], stimuli)
+
+
+def add_evidence(page: Page, records: Sequence[Record], stimuli: bool) -> None:
+    """Add what one method's runs have kept: all their contributions, and the first's rest."""
+    runs = [run for record in records for run in record.folds or [record]]
+    first = runs[0]
+    side, examples, geometry, _, places = first.evidence
+    source = f"{side} images" + f" of {first.name}" * (len(runs) > 1)
+    thumbnails = read_stimuli(first.run.path) if stimuli else {}
+    page.shows_stimuli = bool(thumbnails)
+    if examples:
+        _examples(page, examples, thumbnails, source)
+    if geometry:
+        _geometry(page, geometry, source)
+    if relevance := pooled([run.evidence.relevance for run in runs]):
+        _channels(page, relevance, first)
+    if places:
+        _places(page, places, thumbnails, source)
+    if not first.has_evidence:
+        lacking = "so the figures that need the model or the stimuli are left out"
+        page.add("note", f"The run has no report.npz, {lacking}.")
+
+
+def pooled(parts: Sequence[Relevance | None]) -> Relevance | None:
+    """Each subject's mean over the runs that have the first one's axes."""
+    found = [part for part in parts if part]
+    maps: dict[str, list[np.ndarray]] = {}
+    for part in found:
+        if all(map(np.array_equal, part[1:-1], found[0][1:-1])):
+            for subject, values in zip(part.subjects, part.values, strict=True):
+                maps.setdefault(subject, []).append(values)
+    if not maps:
+        return None
+    means = np.stack([np.mean(own, 0) for own in maps.values()])
+    return found[0]._replace(subjects=np.array(list(maps)), values=means)
+
+
+def _scores(page: Page, record: Record) -> None:
+    own, side = record.scores, record.side.capitalize()
+    ways = f", {own['n_way']}-way" if "n_way" in own else ""
+    caption = f"{side} scores by subject{ways}."
+    page.figure("subjects", caption, scores.by_row, own["subjects"], own)
+    if record.folds:
+        rows = {f"fold {fold.run.path.name}": fold.scores["mean"] for fold in record.folds}
+        caption = f"{side} scores by fold, beside the pooled mean."
+        page.figure("folds", caption, scores.by_row, rows, own)
+    if precisions := own.get("average_precision"):
+        caption = (
+            f"Average precision on the {record.side} images, for the labels that have both "
+            f"classes there (at most the best {scores.MOST_LABELS})."
+        )
+        page.figure("labels", caption, scores.by_label, precisions, record.label_shares())
+
+
+def _examples(page: Page, examples: Examples, thumbnails: Thumbnails, source: str) -> None:
+    page.add("heading", "Retrievals")
+    about = (
+        f"The best matches among all {examples.gallery:,} {source}, for {examples.subject}. "
+        "The queries are spread evenly over the order from the best retrieved to the worst."
+    )
+    if thumbnails:
+        caption = (
+            f"{about} A response is shown as the image that evoked it. The right match is "
+            "framed, and Rank is its place in the whole gallery."
+        )
+        page.figure("retrievals", caption, pictures.retrievals, examples, thumbnails)
+    else:
+        page.add(
+            "note", f"{about} A response has its image's name, and ✓ marks the right one."
+        )
+    places = map(str, range(1, examples.found.shape[-1] + 1))
+    headings = ["query", "rank of the right one", *places]
+    for side, title in enumerate(("Brain → image", "Image → brain")):
+        own = examples.shown[side], examples.ranks[side], examples.found[side]
+        rows = (
+            [shown, rank, *("✓" if name == shown else name for name in found)]
+            for shown, rank, found in zip(*own, strict=True)
+        )
+        page.table(f"{title}, by name", headings, rows, folded=bool(thumbnails))
+
+
+def _geometry(page: Page, geometry: Geometry, source: str) -> None:
+    from hypbrena.report.figures.disk import hyperbolic
+
+    page.add("heading", "Hyperbolic space")
+    inside = np.mean(geometry.radii[0] < geometry.radii[1])
+    caption = (
+        f"Embeddings of the {source} and their responses. Left: {geometry.radii.shape[1]:,} "
+        f"pairs; in {100 * inside:.0f} % the image is nearer to the origin. Right: "
+        f"{geometry.points.shape[1]} of them by CO-SNE, which keeps radii and near "
+        "neighbours, but not long distances."
+    )
+    page.figure("hyperbolic", caption, hyperbolic, geometry)
+
+
+def _mixing(record: Record) -> str:
+    """A caption's warning, if the run's channels are not as recorded."""
+    whitened = "whiten" in record.results["protocol"]["normalisation"].casefold()
+    return (
+        " The channels are whitened, which mixes some of the others into each." * whitened
+    )
+
+
+def _channels(page: Page, relevance: Relevance, record: Record) -> None:
+    from hypbrena.report.figures import channels
+
+    page.add("heading", "Channels and times")
+    page.add("paragraph", CONTRIBUTION + _mixing(record))
+    count = len(relevance.subjects)
+    who = f"the mean of {count} subjects" if count > 1 else relevance.subjects[0]
+    source = f"on the {record.side} images, for {who}"
+    if placed := channels.on_scalp(relevance):
+        caption = (
+            f"Contributions over the scalp in each time window, {source}. Dots are the "
+            f"{len(placed)} channels that have a place in the 10-05 system."
+        )
+        page.figure("scalp", caption, channels.scalp_maps, relevance)
+    caption = f"Contributions by channel and time window, {source}."
+    page.figure("channels", caption, channels.over_time, relevance)
+    if len(relevance.tokens):
+        subject = "Each channel's contribution to each sub-feature"
+        caption = f"{subject} in the strongest time windows, {source}."
+        page.figure("sub-features-by-time", caption, channels.by_window, relevance)
+        caption = f"{subject} over the whole epoch, by subject."
+        page.figure("sub-features-by-subject", caption, channels.by_subject, relevance)
+
+
+def _places(page: Page, places: Places, thumbnails: Thumbnails, source: str) -> None:
+    page.add("heading", "Sub-features")
+    some = f"{len(places.images)} of the {source}"
+    if places.attention.size:
+        caption = (
+            f"Where each sub-feature looks in {some}: its attention over the patches in "
+            "the resampler's last layer. Above each are its number and perceptual weight."
+        )
+        page.figure("sub-features", caption, pictures.attention, places, thumbnails)
+    else:
+        caption = (
+            f"The sub-features of {some}: the cells of the backbone's input, with their "
+            "numbers and perceptual weights. A backbone without attention weighs all alike."
+        )
+        page.figure("sub-features", caption, pictures.cells, places, thumbnails)

@@ -1,0 +1,110 @@
+"""The report of a study, or of several runs and studies side by side."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from hypbrena.report.figures import comparisons, scores
+from hypbrena.report.page import Page
+from hypbrena.report.record import Record
+from hypbrena.report.sections import add_evidence
+from hypbrena.runs.folder import Run
+from hypbrena.studies.comparison import Comparison, compare, compare_runs
+from hypbrena.studies.folder import Study
+from hypbrena.studies.tables import tables
+
+IN_DETAIL = 4
+"""How many of the runs that are named get their own figures too."""
+
+_MOST_CURVES = 7, 10
+"""The most rows whose validation curves share a figure, and the most runs of each."""
+
+
+def write_joint_report(
+    studies: Sequence[Path], runs: Sequence[Path], path: Path, stimuli: bool = True
+) -> None:
+    """Write one page to `path` for these studies' folders and these finished runs."""
+    read = [Study.read(folder) for folder in studies]
+    titles = [study.title for study in read] + [f"{len(runs)} runs side by side"] * (
+        len(runs) > 1
+    )
+    page = Page("; ".join(titles), simulated=False)
+    for study in read:
+        _add_study(page, study, stimuli)
+    records = [Record(Run(run)) for run in runs]
+    for comparison in compare_runs(runs) if runs else ():
+        own = [
+            r for r in records if comparison.metrics[0] in r.results["validation"]["mean"]
+        ]
+        labels = (line.label for line in comparison.lines)
+        _add_comparison(
+            page, comparison, {n: [r] for n, r in zip(labels, own, strict=False)}
+        )
+    for record in records[:IN_DETAIL]:
+        _add_detail(page, record.name, [record], stimuli)
+    page.write(path)
+
+
+def _slug(title: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:60]
+
+
+def _finished(runs: Sequence[Path]) -> list[Record]:
+    return [Record(run) for run in map(Run, dict.fromkeys(runs)) if run.results.exists()]
+
+
+def _add_study(page: Page, study: Study, stimuli: bool) -> None:
+    page.add("paragraph", study.description)
+    featured = None
+    for part in study.parts:
+        if comparison := compare(study, part):
+            rows = {row.label: own for row in part.rows if (own := _finished(row.runs))}
+            _add_comparison(page, comparison, rows, part.numeric)
+            featured = featured or next(iter(rows.items()))
+        else:
+            page.add("heading", part.title)
+            page.add("notice", "None of these runs has finished.")
+    if featured and not study.tuning:
+        _add_detail(page, *featured, stimuli)
+
+
+def _add_comparison(
+    page: Page,
+    comparison: Comparison,
+    rows: Mapping[str, Sequence[Record]],
+    numeric: str | None = None,
+) -> None:
+    page.section(comparison.title, _slug(comparison.title), comparison.simulated)
+    ways = f", {'/'.join(map(str, comparison.n_ways))}-way" * bool(comparison.n_ways)
+    what = f"{comparison.side.capitalize()} scores{ways}"
+    caption = f"{what}, as means over subjects and seeds."
+    if numeric:
+        caption += " Bands are 95 % intervals." * (comparison.side == "test")
+        page.figure("scores", caption, comparisons.curves, comparison, numeric)
+    else:
+        page.figure("scores", caption, comparisons.bars, comparison)
+    for i, table in enumerate(tables(comparison)):
+        page.table(table.title, table.headings, table.rows, i > 0, table.notes)
+    if len(comparison.subjects) > 1:
+        page.figure("subjects", f"{what}, by subject.", comparisons.by_subject, comparison)
+    most_rows, most_runs = _MOST_CURVES
+    histories = {
+        label: own
+        for label, records in rows.items()
+        if len(rows) <= most_rows
+        and (own := [run.history for run in _trained(records)[:most_runs]])
+    }
+    if histories:
+        caption = (
+            f"Validation scores in each epoch, for up to {most_runs} runs of each row."
+        )
+        page.figure("validation", caption, scores.validation, histories)
+
+
+def _trained(records: Sequence[Record]) -> list[Record]:
+    return [run for record in records for run in record.folds or [record] if run.has_curves]
+
+
+def _add_detail(page: Page, label: str, records: Sequence[Record], stimuli: bool) -> None:
+    page.section(f"In detail: {label}", _slug(label), records[0].results["simulated"])
+    add_evidence(page, records, stimuli)
