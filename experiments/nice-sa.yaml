@@ -1,0 +1,4 @@
+# NICE with self-attention among the channels.
+extends: nice
+model:
+  encoder: hypbrena.baselines.NiceSA
