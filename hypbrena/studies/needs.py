@@ -1,0 +1,147 @@
+"""What a study's runs will need of the disk and the GPU, before any is made."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+import torch
+
+from data_modules import BrainDataModule
+from data_modules.backbones import find_backbone
+from data_modules.backbones.base import Features
+from data_modules.backbones.blur import KERNELS
+from data_modules.backbones.features import cached_features, pool_tokens
+from data_modules.batches import Shapes
+from data_modules.cache import cache_root, digest
+from hypbrena.cli import terminal
+from hypbrena.sizing import estimate, size
+from hypbrena.studies.job import Job
+from hypbrena.studies.options import experiment
+
+_OUTPUTS = {
+    "clip-b16": (True, 14, 768),
+    "clip-b32": (True, 7, 768),
+    "clip-l14": (True, 16, 1024),
+    "clip-h14": (True, 16, 1280),
+    "dino-b16": (True, 14, 768),
+    "dinov2-small": (True, 16, 384),
+    "dinov2-base": (True, 16, 768),
+    "blip2": (True, 16, 1408),
+    "janus-pro": (False, 24, 1024),
+    "ip-adapter-plus": (False, 4, 768),
+    "openflamingo": (False, 8, 1024),
+    "blip-diffusion": (False, 4, 768),
+}
+"""Whether there is a class token, the grid's side and the width, which spare a download."""
+
+
+class Need(NamedTuple):
+    """A run's parameters, and bytes: a step's on each device, the data's and its folder's."""
+
+    parameters: int
+    step: int
+    data: int
+    disk: int
+
+
+def token_shape(data: BrainDataModule) -> tuple[int, int]:
+    """The number and the width of an image's tokens. An unknown backbone sees one image."""
+    if (name := data.backbone.removeprefix("blur:")) not in _OUTPUTS:
+        images, first = data.selection.layout.images, data.image_names[:1]
+        content, backbone = digest(images.identities(first)), find_backbone(data.backbone)
+        sample, _ = cached_features(
+            backbone,
+            data.layer,
+            data.grid,
+            images,
+            first,
+            content,
+            torch.device("cpu"),
+            data.tokens,
+        )
+        return sample.shape[1], sample.shape[2]
+    summary, side, width = _OUTPUTS[name]
+    features = Features(
+        torch.empty(1, 1) if summary else None, torch.empty(1, 1, side, side)
+    )
+    tokens = (
+        len(set(data.tokens)) if data.tokens else pool_tokens(features, data.grid).shape[1]
+    )
+    return tokens, width * _layers(data) * (1 if name == data.backbone else len(KERNELS))
+
+
+def _layers(data: BrainDataModule) -> int:
+    return len(data.layer) if isinstance(data.layer, list) else 1
+
+
+def _need(job: Job, caches: dict[str, int]) -> Need | None:
+    """Also note the sizes of the job's cache entries, each under what decides it."""
+    parsed = experiment(job.options)
+    data, selection = parsed.data, parsed.data.selection
+    tokens, width = token_shape(data)
+    held = 0
+    for subject in selection.tables:
+        counts = selection.counts(subject)
+        rows = counts["train_images" if data.average else "train_trials"]
+        rows += counts["val_images"] + counts["test_images"]
+        key = digest([selection.fingerprint(subject), asdict(data.recipe)])
+        caches[key] = 4 * rows * math.prod(data.recipe.shape)
+        held += caches[key]
+    if not data.labels:
+        key = digest([data.backbone, data.layer, data.grid, data.tokens, selection.content])
+        caches[key] = 2 * len(data.image_names) * tokens * width
+        held += caches[key]
+    subjects = tuple(selection.tables)
+    if job.base:
+        subjects = (*experiment(job.base.options).data.selection.tables, *subjects)
+    labels = tuple(data.label_table.names) if data.labels else ()
+    shapes = Shapes(
+        subjects,
+        data.recipe.shape,
+        tokens,
+        width,
+        selection.held_out,
+        labels,
+        _layers(data),
+    )
+    precision = parsed.config.trainer.precision or (
+        "32-true" if job.on_cpu else "bf16-mixed"
+    )
+    found = estimate(
+        parsed.new_task(), shapes, data.batch_size // job.devices, str(precision)
+    )
+    copies = data.fold_count * (2 if parsed.config.refit else 1)
+    return found and Need(found.parameters, found.step, held, copies * found.disk)
+
+
+def show_needs(jobs: Sequence[Job]) -> None:
+    """Print each run's state and needs, and their sum."""
+    caches: dict[str, int] = {}
+    needs: dict[str, Need | None] = {}
+    rows, disk, most = [], 0, 0
+    for job in jobs:
+        if (unseeded := job.name.rpartition("-seed")[0]) not in needs:
+            needs[unseeded] = _need(job, caches)
+        need = needs[unseeded]
+        state = (
+            "finished"
+            if job.finished
+            else "started"
+            if job.run.identity.exists()
+            else "new"
+        )
+        cells = [f"{need.parameters:,}", *map(size, need[1:])] if need else ["?"] * 4
+        rows.append([job.name, state, *cells])
+        if need and not job.finished:
+            disk, most = disk + need.disk, max(most, need.step)
+    headings = ["state", "parameters", "GPU step", "GPU data", "disk"]
+    terminal.show_table(
+        f"{len(jobs):,} runs, with estimates of what they need", headings, rows
+    )
+    terminal.say(
+        f"The {sum(not job.finished for job in jobs):,} unfinished runs need about "
+        f"{size(disk)} of disk in {jobs[0].study}, and up to {size(most)} on each GPU for a "
+        "step. Their data is kept on the GPU if it fits, and otherwise streamed.\n"
+        f"The caches in {cache_root()} take about {size(sum(caches.values()))} in all."
+    )

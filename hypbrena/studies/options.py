@@ -1,0 +1,213 @@
+"""One row's options, from the study's file and from the command line.
+
+Later ones win: presets, the study's `options`, the command line's `--config`, the row's
+own, and the command line's flags.
+"""
+
+import itertools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from data_modules.errors import InputError
+from hypbrena.cli.configs import _find, arrange, presets
+from hypbrena.cli.experiment import Experiment, leaves
+from hypbrena.cli.fit import _parse
+from hypbrena.studies.spec import Level, load, text
+
+Options = dict[str, str]
+"""Values as typed, by the name of their flag."""
+
+_MOST_OPTIONS = 1000
+
+_OURS = {
+    "out": "The study names its runs' folders.",
+    "seed_everything": "List the study's `seeds`, or give --seeds.",
+}
+_IDENTITY = ("model.class_path", "model.encoder.class_path")
+
+
+def flatten(tree: Mapping[str, Any]) -> Options:
+    """Nested or dotted options. A class is chosen by its part's own name."""
+    found = list(itertools.islice(leaves(tree), _MOST_OPTIONS + 1))
+    if len(found) > _MOST_OPTIONS:
+        raise InputError(f"A setting has over {_MOST_OPTIONS} options. Take some out.")
+    options = {
+        key.replace(".init_args", "").removesuffix(".class_path"): text(value)
+        for key, value in found
+    }
+    for key in options.keys() & _OURS.keys():
+        raise InputError(f"A study cannot be given the option {key}. {_OURS[key]}")
+    return options
+
+
+def flags(options: Options) -> list[str]:
+    """As `fit` takes them."""
+    return [f"--{k}" if k == "trust" else f"--{k}={v}" for k, v in options.items()]
+
+
+class CommandLine:
+    """The further options of `hypbrena study`, which go to every run.
+
+    Attributes:
+        names: Each `--config`, as typed.
+        bases: The packaged presets that those extend, for a row that names none.
+        files: The options in them, without those presets' own.
+        flags: The other options.
+    """
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        pairs = list(pairs)
+        self.names = [value for key, value in pairs if key == "config"]
+        self.flags = flatten({key: value for key, value in pairs if key != "config"})
+        self.bases: list[Path] = []
+        self.files: Options = {}
+        for chain in map(_find, self.names):
+            self.bases += chain[:-1][:1]
+            for path in chain[1:] or chain:
+                own = load(path)
+                ignored = ("extends", "format", *_OURS)
+                self.files |= flatten({k: v for k, v in own.items() if k not in ignored})
+
+
+class Setting(NamedTuple):
+    """What the runs of a row share.
+
+    Attributes:
+        arguments: `fit`'s.
+        resolved: All of `fit`'s options, by dotted key, as parsed.
+        subjects: How the subjects make runs, as the file says it.
+        used: The names of the options that the row's model took.
+    """
+
+    arguments: list[str]
+    resolved: dict[str, Any]
+    subjects: Any
+    used: set[str]
+
+    def but(self, changes: Mapping[str, Any]) -> "Setting":
+        """With other values for some options."""
+        typed = flags({key: json.dumps(value) for key, value in changes.items()})
+        return self._replace(
+            arguments=[*self.arguments, *typed], resolved={**self.resolved, **changes}
+        )
+
+
+class Resolver:
+    """Turns the levels of rows into settings. Each is parsed, and so checked, once."""
+
+    def __init__(self, folder: Path, given: CommandLine) -> None:
+        self.folder, self.given = folder, given
+        self._parsed: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._offered: set[str] = set()
+        self._used: set[str] = set()
+
+    def unused(self) -> list[str]:
+        """The options that no row so far has taken."""
+        return sorted(self._offered - self._used)
+
+    def resolve(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """All of `fit`'s options for these arguments."""
+        if (key := tuple(arguments)) not in self._parsed:
+            parsed = experiment(arguments)
+            dumped = parsed.parser.dump(parsed.config, skip_unset=False)
+            self._parsed[key] = dict(leaves(yaml.safe_load(dumped)))
+        return self._parsed[key]
+
+    def setting(
+        self,
+        shared: Sequence[Mapping[str, Any]],
+        levels: Sequence[Level],
+        own: Setting | None,
+    ) -> Setting:
+        """A row's setting. A model other than that of `own` keeps its classes."""
+        layers = [*shared, *(level.options for level in levels)]
+        subjects = next(
+            (x["subjects"] for x in layers[::-1] if "subjects" in x), "together"
+        )
+        study, row = _merged(shared), _merged(level.options for level in levels)
+        given = self.given.files | self.given.flags
+        options = study | self.given.files | row | self.given.flags
+        self._offered |= options.keys()
+        places = {k: v for k, v in options.items() if k in ("data.root", "base", "trust")}
+        start = [*(f"--config={path}" for path in self._configs(layers)), *flags(places)]
+        chosen, known = self._classes(start, study | row)
+        if own and any(known.get(key) != own.resolved.get(key) for key in _IDENTITY):
+            options = {k: v for k, v in options.items() if f"{k}.class_path" not in known}
+        elif given:
+            chosen, known = self._classes(start, options)
+        rest = {
+            key: value
+            for key, value in options.items()
+            if key not in chosen | places and _takes(known, key)
+        }
+        arguments = [*start, *flags(chosen | rest)]
+        self._used |= (used := {*chosen, *places, *rest})
+        return Setting(arguments, self.resolve(arguments), subjects, used)
+
+    def _classes(
+        self, start: list[str], options: Options
+    ) -> tuple[Options, dict[str, Any]]:
+        """The options that choose the model's classes, and what those classes take."""
+        chosen: Options = {}
+        known = self.resolve(start)
+        for key in sorted(options, key=len):
+            if key.startswith("model") and f"{key}.class_path" in known:
+                chosen[key] = options[key]
+                known = self.resolve([*start, *flags(chosen)])
+        return chosen, known
+
+    def _configs(self, layers: Iterable[Mapping[str, Any]]) -> list[Path]:
+        """They add up, but a preset of another model starts afresh."""
+        chains: list[list[Path]] = []
+        for layer in layers:
+            named = layer.get("config", [])
+            for name in map(text, named if isinstance(named, list) else [named]):
+                beside = self.folder / name
+                chain = _find(str(beside.absolute()) if beside.is_file() else name)
+                if chain[0] in self._presets:
+                    chains = [
+                        c for c in chains if c[0] == chain[0] or c[0] not in self._presets
+                    ]
+                chains.append(chain)
+        based = any(chain[0] in self._presets for chain in chains)
+        return [*([] if based else self.given.bases), *(chain[-1] for chain in chains)]
+
+    @cached_property
+    def _presets(self) -> set[Path]:
+        return set(presets().values())
+
+    def marked(self, level: Level) -> Level:
+        """The level, with what the command line's flags replace in it added to its name."""
+        own, given = _merged([level.options]), self.given.flags
+        changes = [
+            f"{key.rpartition('.')[2]}={given[key]}"
+            for key, value in own.items()
+            if given.get(key, value) != value
+        ]
+        mark = f" [{', '.join(changes)}]" * bool(changes)
+        return level._replace(name=level.name + mark, label=level.label + mark)
+
+
+def _merged(layers: Iterable[Mapping[str, Any]]) -> Options:
+    options: Options = {}
+    for layer in layers:
+        options |= flatten(
+            {k: v for k, v in layer.items() if k not in ("config", "subjects")}
+        )
+    return options
+
+
+def _takes(known: Mapping[str, Any], key: str) -> bool:
+    """Whether an option is for this model. The parser judges all but the model's."""
+    within = itertools.accumulate(key.split("."), "{}.{}".format)
+    return not key.startswith("model.") or any(name in known for name in within)
+
+
+def experiment(arguments: Sequence[str]) -> Experiment:
+    """What `fit` makes of these arguments."""
+    return _parse(arrange(arguments))

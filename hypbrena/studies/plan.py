@@ -1,0 +1,202 @@
+"""From a study's rows to its runs, each distinct one once."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from data_modules.cache import digest
+from data_modules.errors import InputError, listed
+from hypbrena.studies import published
+from hypbrena.studies.folder import Part, Row, Study
+from hypbrena.studies.groups import Group, groups
+from hypbrena.studies.job import Job
+from hypbrena.studies.options import CommandLine, Resolver, Setting, experiment, flags
+from hypbrena.studies.spec import Level, PartSpec, Spec, check_count, label
+from hypbrena.tasks import Ridge
+
+_NEW_ONLY = {"freeze": True, "data.train_fraction": 1.0, "refit": False}
+"""Options that apply to a new subject's run alone, and their values in its base run."""
+
+
+class Plan(NamedTuple):
+    """The study's index, and its runs. A base run comes before those on top of it."""
+
+    study: Study
+    jobs: list[Job]
+
+
+def plan(spec: Spec, given: CommandLine, folder: Path) -> Plan:
+    """Check every row's options, and name the runs. Nothing is written."""
+    planner = _Planner(spec, given, folder)
+    parts = [planner.part(part) for part in spec.parts]
+    if unused := planner.resolver.unused():
+        raise InputError(
+            f"No model in this study has the option {listed(unused)}. `hypbrena fit --help` "
+            "tells how to list a model's options."
+        )
+    shown = [f"--config={Path(name).name}" for name in given.names]
+    shown += flags({k: v for k, v in given.flags.items() if k not in _UNTOLD})
+    notes = [f"Run with {' '.join(shown)}, where a model takes them."] if shown else []
+    study = Study(folder, spec.title, parts, spec.description, spec.tuning, notes)
+    return Plan(study, list(planner.jobs.values()))
+
+
+_UNTOLD = ("data.root", "data.images", "data.annotations", "trainer.accelerator", "trust")
+
+
+class _Planner:
+    def __init__(self, spec: Spec, given: CommandLine, folder: Path) -> None:
+        self.spec, self.folder = spec, folder
+        self.resolver = Resolver(spec.path.parent, given)
+        self.jobs: dict[str, Job] = {}
+        self.folders: dict[str, str] = {}
+        self.present: dict[str, list[str]] = {}
+        self.count = 0
+
+    def part(self, part: PartSpec) -> Part:
+        if part.published:
+            published.table(part.published)
+        marked = [[*map(self.resolver.marked, levels)] for levels in part.rows]
+        numeric = _numeric(part.rows)
+        rows, own = [], None
+        for levels, shown, reference in zip(
+            part.rows, marked, part.references, strict=True
+        ):
+            try:
+                setting = self.resolver.setting(part.options, levels, own)
+                where = [part.title] if self.spec.parts[1:] else []
+                runs, subjects = self._row(setting, where, levels)
+            except InputError as error:
+                raise InputError(
+                    f"{self.spec.path}, row '{label(levels)}': {error}"
+                ) from None
+            own = own or setting
+            values = {
+                level.axis: float(level.name) if level.axis == numeric else mark.name
+                for level, mark in zip(levels, shown, strict=True)
+                if level.axis
+            }
+            rows.append(Row(label(shown), runs, values, label(marked[reference]), subjects))
+        return Part(part.title, rows, list(rows[0].levels), numeric, part.published)
+
+    def _row(
+        self, setting: Setting, where: list[str], levels: Sequence[Level]
+    ) -> tuple[list[Path], list[str]]:
+        """The folders of a row's runs, and the subjects whom they score."""
+        if self.spec.tuning:
+            if "test" in setting.used and setting.resolved["test"]:
+                raise InputError("A tuning study sees validation only. Leave out `test`.")
+            setting = setting.but({"test": False})
+        resolved = setting.resolved
+        if (root := resolved["data.root"]) not in self.present:
+            self.present[root] = experiment(setting.arguments).data.open_layout().subjects()
+        found = groups(setting.subjects, resolved["data.subjects"], self.present[root])
+        # Ridge is solved in closed form, so a seed changes nothing.
+        solved = resolve_name(resolved["model.class_path"]) is Ridge
+        seeds = [0] if solved else self.spec.seeds
+        self.count += len(found) * len(seeds)
+        check_count(self.count)
+        base = None
+        if setting.subjects == "new":
+            setting = _widened(setting, found)
+            base = setting.but(_NEW_ONLY)
+        shared = [x for x in levels if not set(x.options) <= {*_NEW_ONLY, "subjects"}]
+        runs = []
+        for group in found:
+            for seed in seeds:
+                before = None
+                if base:
+                    others = Group(f"without-{group.name}", group.others)
+                    name = [*where, f"base {label(shared)}"]
+                    before = self._job(base._replace(subjects="each"), name, others, seed)
+                job = self._job(setting, [*where, label(levels)], group, seed, before)
+                runs.append(job.run.path)
+        # `held_out` and `base` among the options make a run score fewer than it has.
+        whole = setting.subjects in ("leave-one-out", "new") or not (
+            resolved["data.held_out"] or resolved["base"]
+        )
+        return runs, [subject for group in found for subject in group.subjects] * whole
+
+    def _job(
+        self,
+        setting: Setting,
+        where: list[str],
+        group: Group,
+        seed: int,
+        base: Job | None = None,
+    ) -> Job:
+        own: dict[str, Any] = {"data.subjects": list(group.subjects)}
+        if setting.subjects == "leave-one-out":
+            own["data.subjects"] = sorted(group.subjects + group.others)
+            own["data.held_out"] = list(group.subjects)
+        options = setting.but(own | {"seed_everything": seed})
+        key = digest([options.resolved, base and base.name])
+        if key not in self.jobs:
+            name = f"{self._folder(where, setting)}/{group.name}-seed{seed}"
+            hardware = _devices(setting.resolved)
+            self.jobs[key] = Job(self.folder, name, options.arguments, *hardware, base)
+        return self.jobs[key]
+
+    def _folder(self, where: list[str], setting: Setting) -> str:
+        """A name that is safe on any file system, and that no other setting has."""
+        words = (re.findall(r"[a-z0-9]+(?:\.[0-9]+)?", name.casefold()) for name in where)
+        path = "/".join("-".join(own)[:60] or "row" for own in words)
+        key = digest([where, setting.resolved, setting.subjects])
+        names = (f"{path}-{i}" if i > 1 else path for i in range(1, len(self.folders) + 2))
+        return next(name for name in names if self.folders.setdefault(name, key) == key)
+
+
+def _widened(setting: Setting, found: Sequence[Group]) -> Setting:
+    """With as many voxels as the largest subject has, as a base run fixes their number."""
+    everyone = sorted({*found[0].subjects, *found[0].others})
+    if setting.resolved["data.voxels"]:
+        return setting
+    shape = experiment(setting.but({"data.subjects": everyone}).arguments).data.recipe.shape
+    return setting if shape[1:] else setting.but({"data.voxels": shape[0]})
+
+
+def _devices(resolved: dict[str, Any]) -> tuple[int, bool]:
+    """How many devices a run takes, and whether they must be CPUs."""
+    devices, on_cpu = resolved["trainer.devices"], resolved["trainer.accelerator"] == "cpu"
+    if resolved["trainer.num_nodes"] != 1 or not str(devices).isdigit() or not int(devices):
+        raise InputError(
+            f"A study places each run on one node, on devices that it chooses, but "
+            f"--trainer.devices is {devices} and --trainer.num_nodes is "
+            f"{resolved['trainer.num_nodes']}. Give the number of devices for each run."
+        )
+    alone = not resolve_name(resolved["model.class_path"]).distributable
+    return 1 if alone else int(devices), on_cpu
+
+
+def _numeric(rows: Sequence[Sequence[Level]]) -> str | None:
+    """The last axis with several levels, if they are all numbers."""
+    for axis in reversed([level.axis for level in rows[0] if level.axis]):
+        names = {level.name for row in rows for level in row if level.axis == axis}
+        if len(names) > 1 and all(
+            re.fullmatch(r"-?\d*\.?\d+(e[-+]?\d\d?)?", n) for n in names
+        ):
+            return axis
+    return None
+
+
+def check_started(jobs: Sequence[Job]) -> None:
+    """Refuse runs that were made with other options or data, as `fit` would.
+
+    Runs of a row differ only in subjects and seed, so each row and each set of subjects
+    is checked once.
+    """
+    seen: set[str] = set()
+    for job in jobs:
+        row, _, own = job.name.rpartition("/")
+        traits = {row, own.rpartition("-seed")[0]}
+        if (
+            not traits <= seen
+            and job.run.identity.exists()
+            and (not job.base or job.base.finished)
+        ):
+            seen |= traits
+            parsed = experiment(job.arguments)
+            job.run.check_settings(parsed.settings())
+            job.run.check_fingerprint(parsed.fingerprint())
