@@ -54,7 +54,7 @@ class Stored(NamedTuple):
             return file.read(self.size)
 
     def image(self, draft: bool = False) -> Image.Image:
-        """The content as an 8-bit RGB image. A `draft` may be smaller."""
+        """The content as an 8-bit RGB image. `draft` is as for `decode`."""
         expected = f"an archive with the image {self.member}" if self.member else "an image"
         with reading(self.path, expected, "Replace the file."):
             source = io.BytesIO(self.read()) if self.member else self.path
@@ -157,7 +157,8 @@ class ImageBrick(Images):
     def _array(file: h5py.File) -> h5py.Dataset:
         return file["images" if "images" in file else "imgBrick"]
 
-    def identities(self, names: Sequence[str]) -> list[str]:
+    def check_reaches(self, names: Sequence[str]) -> None:
+        """Refuse a file that is not an array of images with these rows."""
         with reading(self.path, self._EXPECTED, _ELSEWHERE), h5py.File(self.path) as file:
             shape, dtype = self._array(file).shape, self._array(file).dtype
         last = max(map(int, names))
@@ -169,6 +170,9 @@ class ImageBrick(Images):
                 f"{self.path} holds {dtype} of shape {shape}. Expected {self._EXPECTED} "
                 f"that reaches row {last}. Download the file again."
             )
+
+    def identities(self, names: Sequence[str]) -> list[str]:
+        self.check_reaches(names)
         whole = file_digest(self.path)
         return [digest([whole, name]) for name in names]
 

@@ -25,6 +25,10 @@ _GET_TABLE = f"Download {ADDRESS}/{TABLE}"
 _GET_COCO = "Unpack http://images.cocodataset.org/annotations/annotations_trainval2017.zip"
 
 
+class NoLabels(InputError):
+    """The data has no label files, which only the label task needs."""
+
+
 class LabelTable(NamedTuple):
     """The labels' names, and which of them each image has, (images, labels)."""
 
@@ -46,7 +50,7 @@ def read_labels(
 
 def _from_table(path: Path, layout: Layout, images: Sequence[str]) -> LabelTable:
     if not path.exists():
-        raise InputError(
+        raise NoLabels(
             f"{path} is missing. Expected a table with the columns image and labels, the "
             "labels joined by |. Add it, or name it with --data.annotations."
         )
@@ -101,7 +105,7 @@ def _find(name: str, folders: Sequence[Path], remedy: str) -> Path:
     for folder in folders:
         if (folder / name).is_file():
             return folder / name
-    raise InputError(
+    raise NoLabels(
         f"The labels need {name}, which is not in {listed(dict.fromkeys(folders))}. "
         f"{remedy} into one of those, or name its folder with --data.annotations."
     )

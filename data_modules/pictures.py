@@ -1,5 +1,6 @@
 """An image file's content as 8-bit RGB, the way a viewer shows it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +15,7 @@ MOST_OBLONG = 1000
 
 
 def decode(source: Path | IO[bytes], name: str, draft: bool = False) -> Image.Image:
-    """The image, which messages call `name`. A `draft` may be smaller, and is faster."""
+    """The image, which messages call `name`. A `draft` only shows that it can be read."""
     try:
         file = Image.open(source)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -25,6 +26,12 @@ def decode(source: Path | IO[bytes], name: str, draft: bool = False) -> Image.Im
             raise _too_large(name, f"{width:,}×{height:,}")
         if file.format == "EPS":
             raise ValueError("PostScript is a program, which is not run; use PNG")
+        if draft and file.format == "PNG":
+            # Its checksums tell that it is whole. If not, decoding has the last word.
+            with suppress(OSError, SyntaxError):
+                file.verify()
+                return Image.new("RGB", (1, 1))
+            return decode(source, name)
         if draft:
             file.draft(None, (1, 1))
         image = ImageOps.exif_transpose(file)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,8 @@ SEPARATORS = ",;\t|"
 TITLE_ROWS = 30
 MOST_ROWS = 2_000_000
 MOST_BYTES = 200_000_000
+
+_CONTROL = re.compile(r"[\0-\x08\n-\x1f]")
 
 
 def read_table(
@@ -52,14 +55,15 @@ def read_table(
             f"a cell that contains {separator!r} in double quotes."
         )
     for name, cells in columns.items():
-        by_line = dict(zip(lines, cells, strict=True))
-        if broken := [line for line, cell in by_line.items() if "\n" in cell]:
+        if _CONTROL.search("".join(cells)):
+            row = next(i for i, cell in enumerate(cells) if _CONTROL.search(cell))
             raise InputError(
-                f"{path}, {_where(broken)}: a cell of the column '{name}' runs over "
-                "several lines. Close its double quote, or remove the line break."
+                f"{path}, line {lines[row]}: the column '{name}' has {cells[row][:60]!r}, "
+                "with a line break or a control character. Close its double quote, or "
+                "remove that character."
             )
         if "" in cells and name not in may_be_empty:
-            empty = [line for line, cell in by_line.items() if not cell]
+            empty = [line for line, cell in zip(lines, cells, strict=True) if not cell]
             fault(
                 f"{path}, {_where(empty)}: the column '{name}' is empty. Fill it in on "
                 "every row, or remove the row if it is not a trial."

@@ -124,11 +124,11 @@ def _compose(path: Path) -> yaml.MappingNode:
     with reading(path, "YAML in UTF-8", "Check the path, and save it as UTF-8."):
         check_bytes(path, MOST_BYTES, "Give --config a YAML file of options.")
         text = path.read_text(encoding="utf-8-sig")
-        if odd := re.search(r"^ *[^\S \t\n][^\S\n]*\S", text, re.MULTILINE):
+        if odd := re.search(r"^ *([\w.]+:)?[^\S \t\n][^\S\n]*\S", text, re.MULTILINE):
             line = text.count("\n", 0, odd.start()) + 1
             raise InputError(
-                f"{path}, line {line} is indented with no-break spaces, as text from a web "
-                "page often is. Indent with plain spaces."
+                f"{path}, line {line} has no-break spaces, as text from a web page often "
+                "does. Replace them with plain spaces."
             )
         try:
             document = yaml.compose(text, yaml.SafeLoader)

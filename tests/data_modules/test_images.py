@@ -66,12 +66,13 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, size):
         ImageFolder(tmp_path).load("a.pgm")
 
 
-def test_a_check_finds_a_truncated_jpeg(tmp_path):
-    Image.effect_noise((64, 64), 50).save(tmp_path / "a.jpg")
-    ImageFolder(tmp_path).check("a.jpg")
-    (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:-400])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+def test_a_check_finds_a_truncated_file(tmp_path, name):
+    Image.effect_noise((64, 64), 50).save(tmp_path / name)
+    ImageFolder(tmp_path).check(name)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-400])
     with pytest.raises(InputError, match="truncated"):
-        ImageFolder(tmp_path).check("a.jpg")
+        ImageFolder(tmp_path).check(name)
 
 
 def test_a_gallery_is_all_the_images_and_no_junk(tmp_path):
@@ -91,6 +92,6 @@ def test_a_gallery_is_all_the_images_and_no_junk(tmp_path):
     (folder / "a/circle").symlink_to(folder)
     (folder / "linked").symlink_to(folder / "a/b")
     assert ImageFolder(folder).names() == sorted([*images, "linked/c.webp"])
+    (folder / "my é/1.tiff").rename(folder / "my é/1.csv")
     with pytest.raises(InputError, match=r"holds no image, but 1\.csv"):
-        (folder / "my é/1.tiff").rename(folder / "my é/1.csv")
         ImageFolder(folder / "my é").names()

@@ -36,6 +36,11 @@ def test_an_open_quote_does_not_swallow_rows_silently(tmp_path):
         read(tmp_path, 'image,split\na,test\nb,"test\nc,test\n')
 
 
+def test_an_invisible_character_is_shown(tmp_path):
+    with pytest.raises(InputError, match=r"line 2: the column 'image' has 'a\\x00'"):
+        read(tmp_path, "image\na\0")
+
+
 def test_all_empty_cells_can_be_noted(tmp_path):
     with noting(messages := []):
         read(tmp_path, "image,split\na,\n,test\nc,\n")

@@ -1,0 +1,138 @@
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from data_modules.datasets import datamodule_for
+from data_modules.inspection import Inspection
+from data_modules.simulators.nsd import SimulatedNSD
+from hypbrena.cli import main
+from tests.helpers import write_plain
+
+
+@pytest.fixture
+def inspect(capsys):
+    """Run the command, and give its status and all that it said."""
+
+    def run(root, *options):
+        status = 0
+        try:
+            main(["inspect", str(root), *options])
+        except SystemExit as stop:
+            status = stop.code
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def rewrite(path, old, new):
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def change(path, index, value):
+    array = np.load(path)
+    array[index] = value
+    np.save(path, array)
+
+
+def test_sound_data_is_described_and_left_alone(inspect, tmp_path):
+    root = write_plain(tmp_path / "mes données")
+    for junk in ("images/.DS_Store", "images/._00.png", "sub-01/._trials.csv", ".DS_Store"):
+        (root / junk).write_bytes(b"\0\1")
+    change(root / "sub-01/responses.npy", (slice(None), 4), 3)
+    before = {path: path.stat().st_mtime_ns for path in root.rglob("*")}
+    status, text = inspect(root)
+    assert status == 0
+    assert "sub-01: 80 trials of 6 voxels" in text
+    assert re.search(r"test +10 images +20 trials, 2 an image", text)
+    assert "(2 repeats of 22 training images)" in text
+    assert "3 labels: any, even, odd" in text
+    assert "1 of 6 voxels are constant, and tell nothing: 4" in text
+    assert before == {path: path.stat().st_mtime_ns for path in root.rglob("*")}
+
+
+def test_every_problem_is_listed_at_once(inspect, tmp_path):
+    root = write_plain(tmp_path, [(f"sub-0{n}", 6) for n in range(1, 6)])
+    one, two, three, four, five = sorted(root.glob("sub-*"))
+    rewrite(one / "trials.csv", "00.png", "absent.png")
+    rewrite(one / "trials.csv", "01.png,train", "01.png,dev")
+    rewrite(one / "trials.csv", "02.png,train", "02.png,hold")
+    change(one / "responses.npy", (7, 2), np.nan)
+    rewrite(two / "trials.csv", "03.png,train", "03.png,test")
+    rewrite(two / "trials.csv", "04.png,train", "04.png,test")
+    np.save(three / "responses.npy", np.full((79, 6), np.inf))
+    (four / "responses.npy").unlink()
+    rewrite(five / "trials.csv", "image", "picture")
+    change(five / "responses.npy", (1, 1), np.nan)
+    for name in ("05.png", "06.png"):
+        (root / "images" / name).write_text(name)
+    rewrite(root / "labels.csv", "07.png,odd|any\n", "")
+
+    status, text = inspect(root)
+    expected = [
+        r"sub-01/trials\.csv, line 2: no such image.*absent\.png",
+        r"line 3: the split is 'dev'",
+        r"line 4: the split is 'hold'",
+        r"sub-01/responses\.npy has NaN .* rows \(7\) .* voxels \(2\)",
+        r"03\.png .* both sides .*04\.png",
+        r"sub-03/responses\.npy has 79 rows",
+        r"sub-03/responses\.npy has NaN",
+        r"sub-04.*responses\.npy",
+        r"sub-05/trials\.csv has no column named 'image'",
+        r"sub-05/responses\.npy has NaN",
+        r"05\.png cannot be read",
+        r"06\.png cannot be read",
+        r"labels\.csv has no row for 07\.png\.",
+    ]
+    assert [each for each in expected if not re.search(each, text)] == []
+    assert status == 2
+    assert f"{len(expected)} problems" in text
+
+
+def test_only_what_would_stop_this_fit_is_a_problem(inspect, tmp_path):
+    root = write_plain(tmp_path / "data", [("sub-01", 3, 4), ("sub-02", 3, 5)])
+    change(root / "sub-01/responses.npy", (slice(None), 1), 0)
+    (root / "images").rename(tmp_path / "stimuli")
+    (root / "labels.csv").rename(tmp_path / "mine.csv")
+    assert inspect(root)[0] == 2
+    options = f"--data.images={tmp_path / 'stimuli'}", "--data.subjects=01"
+    status, text = inspect(root, options[0])
+    assert (status, "differ in shape" in text) == (2, True)
+    change(root / "sub-02/responses.npy", 0, np.nan)
+    status, text = inspect(root, *options)
+    assert (status, "labels" in text) == (0, False)
+    assert "1 of 3 channels are flat" in text
+    assert (
+        "3 labels" in inspect(root, *options, f"--data.annotations={tmp_path}/mine.csv")[1]
+    )
+    assert inspect(root, *options, "--data.roi=V1")[0] == 2
+
+
+def test_a_copy_on_the_other_side_is_a_leak(inspect, plain):
+    shutil.copy(plain / "images/00.png", plain / "images/39.png")
+    status, text = inspect(plain)
+    assert status == 2
+    assert "both sides" in text
+    assert "39.png = 00.png" in text
+
+
+def assert_agrees_with_fit(root, repeated=True):
+    kind = datamodule_for(root)
+    found, data = Inspection(kind(root)), kind(root)
+    assert found.problems == []
+    assert list(found.subjects) == list(data.selection.tables)
+    for name, subject in found.subjects.items():
+        assert subject.counts == data.selection.counts(name)
+        assert (subject.reliability is not None) == repeated
+
+
+@pytest.mark.parametrize("layout", ["raw", "mindeye", "mindeye2", "algonauts"])
+def test_nsd_in_each_layout(tmp_path, layout):
+    SimulatedNSD(subjects=(1,), sessions=1, trials=150, signal=4).write(tmp_path, layout)
+    assert_agrees_with_fit(tmp_path, repeated=layout != "algonauts")
+
+
+@pytest.mark.parametrize("layout", ["raw", "official", "ubp", "neurobridge"])
+def test_things_eeg_in_each_layout(things, layout):
+    assert_agrees_with_fit(things(layout))
