@@ -39,8 +39,8 @@ def run(args: argparse.Namespace) -> None:
     for each in runs:
         if not each.results.is_file():
             raise InputError(
-                f"{each.path} has no results.json or study.json. Name the folder of a study "
-                "or of a finished run; `hypbrena fit` resumes a run that is not."
+                f"{each.path} has no results.json or study.json. Name the folder of a "
+                "study or of a finished run; `hypbrena fit` resumes a run that is not."
             )
     usual = Run(folders[0]).report if len(folders) == 1 else None
     path = args.out or usual or Path("comparison.html")

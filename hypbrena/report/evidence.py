@@ -61,7 +61,9 @@ class Relevance(NamedTuple):
     tokens: np.ndarray
     """The sub-features that are told apart, by the backbone's numbers; maybe none."""
     values: np.ndarray
-    """(subjects, channels, windows, parts): those sub-features, then any remainder."""
+    """To the correlation of the whole embeddings, (subjects, channels, windows)."""
+    by_token: np.ndarray
+    """To each sub-feature's own correlation, (subjects, channels, windows, tokens)."""
 
 
 class Places(NamedTuple):

@@ -14,6 +14,7 @@ import torch
 
 from data_modules import BrainDataModule
 from data_modules.backbones import find_backbone
+from data_modules.backbones.stored import StoredFeatures
 from data_modules.batches import Batch
 from data_modules.cache import cached
 from data_modules.errors import InputError
@@ -94,7 +95,7 @@ class _Witness:
             yield Batch._make(x.to(self.task.device) for x in batch)
 
     def _heaviest(self, most: int) -> tuple[list[int], np.ndarray]:
-        """The tokens of the highest mean weight: their places, and the backbone's numbers."""
+        """The heaviest tokens on average: their places, and the backbone's numbers."""
         weights = self.data.targets.weights.mean(0)
         places = sorted(weights.argsort(descending=True, stable=True)[:most].tolist())
         numbers = sorted(set(self.data.tokens or range(len(weights))))
@@ -159,7 +160,8 @@ class _Witness:
             values.append(np.add.reduceat(own.numpy(force=True), starts, axis=1))
         unit = "samples" if times is None else "ms"
         subjects, names = np.array(self.subjects), np.array(channels)
-        return Relevance(subjects, names, edges, unit, numbers, np.stack(values))
+        whole, parts = np.split(np.stack(values), [1], axis=-1)
+        return Relevance(subjects, names, edges, unit, numbers, whole[..., 0], parts)
 
     def places(self) -> Places | None:
         if not self.has_local_scores or self.data.grid == 0:
@@ -167,12 +169,14 @@ class _Witness:
         gallery, tokens = self._names(), self.task.shapes.tokens
         names = gallery[:: math.ceil(len(gallery) / PLACED)]
         weights = self.data.targets.weights[[self.data.image_names.index(n) for n in names]]
-        if find_backbone(str(self.data.backbone)).resamples:
+        backbone = find_backbone(str(self.data.backbone))
+        if backbone.resamples:
             places, numbers = self._heaviest(16)
             attention = _attention(self.data, names, self.task.device)[:, numbers]
             return Places(np.array(names), numbers, weights[:, places].numpy(), attention)
         side = math.isqrt(tokens)
-        if self.data.tokens or side < 2 or tokens - side**2 > 1:
+        unplaced = self.data.tokens or isinstance(backbone, StoredFeatures)
+        if unplaced or side < 2 or tokens - side**2 > 1:
             return None
         return Places(np.array(names), np.arange(tokens), weights.numpy(), np.empty(0))
 

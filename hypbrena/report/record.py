@@ -30,6 +30,12 @@ class Record:
         """That split's `Evaluation.summary`."""
         return self.results if "mean" in self.results else self.results["validation"]
 
+    @property
+    def subjects(self) -> list[str]:
+        """Those whom its mean is over: not the ones inherited from a base run."""
+        inherited = self.results["data"].get("inherited", ())
+        return [name for name in self.scores["subjects"] if name not in inherited]
+
     @cached_property
     def folds(self) -> list["Record"]:
         """The folds of a cross-validated run, as far as they are there."""
@@ -63,8 +69,7 @@ class Record:
         """What it has kept. With no `report.npz`, the scores still give examples."""
         if self.has_evidence:
             return stored.read_evidence(self.run.path)
-        inherited = self.results["data"]["inherited"]
-        subject = next(s for s in self.scores["subjects"] if s not in inherited)
+        subject = self.subjects[0]
         path = self.run.scores(subject)
         if "n_way" not in self.results or not path.exists():
             return stored.Evidence()
@@ -76,7 +81,7 @@ class Record:
         """The share of the test images that has each label, if the scores are there."""
         truths = []
         runs = (record.run for record in self.folds or [self])
-        paths = (run.scores(name) for run in runs for name in self.scores["subjects"])
+        paths = (run.scores(name) for run in runs for name in self.subjects)
         for path in filter(Path.exists, paths):
             with reading(path, "a run's scores", "Restore it."), np.load(path) as file:
                 labels, truths = file["labels"].tolist(), [*truths, file["truth"]]

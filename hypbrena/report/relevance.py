@@ -37,34 +37,31 @@ def embeddings(task: Task, batches: Sequence[Batch]) -> tuple[Tensor, Tensor]:
 
 
 def contributions(task: Task, batches: Sequence[Batch], tokens: Sequence[int]) -> Tensor:
-    """Each value's contribution to the agreement, split by where in the embedding it acts.
+    """Each value's contribution to the agreement of whole embeddings, and of tokens.
 
     Args:
         task: The model, in evaluation mode.
         batches: One subject's responses.
-        tokens: The places along the embeddings' axis 1 to tell apart. Each costs one
-            backward pass.
+        tokens: Places along the embeddings' axis 1. Each costs a backward pass.
 
     Returns:
-        (*response, parts): one part for each of `tokens`, then one for the rest, if any.
+        (*response, 1 + tokens), with the whole embeddings first.
     """
-    brain, image = embeddings(task, batches)
-    image = (image - image.mean(0)).to(brain.dtype)
-    image /= ((brain - brain.mean(0)).norm() * image.norm()).clamp_min(1e-30)
-    part = torch.full(image.shape[1:2], len(tokens), device=image.device)
-    part[list(tokens)] = torch.arange(len(tokens), device=image.device)
-    part = part.reshape(-1, *[1] * (image.ndim - 2))
+    brain, image = (side - side.mean(0) for side in embeddings(task, batches))
+    parts = [slice(None), *(slice(token, token + 1) for token in tokens)]
     mean = torch.cat([batch.responses for batch in batches]).float().mean(0)
-    totals = mean.new_zeros(int(part.max()) + 1, *mean.shape)
-    targets = image.split([len(batch.image) for batch in batches])
+    totals = mean.new_zeros(len(parts), *mean.shape)
+    targets = image.to(brain.dtype).split([len(batch.image) for batch in batches])
     for batch, target in zip(batches, targets, strict=True):
         x = batch.responses.to(mean.dtype, copy=True).requires_grad_()
         with torch.enable_grad():
             output = task(batch._replace(responses=x)).brain
-        for i, total in enumerate(totals):
-            (slope,) = torch.autograd.grad(output, x, target * (part == i), True)
+            products = [(output[:, part] * target[:, part]).sum() for part in parts]
+        for total, product in zip(totals, products, strict=True):
+            (slope,) = torch.autograd.grad(product, x, retain_graph=True)
             total += ((x.detach() - mean) * slope).sum(0)
-    return totals.movedim(0, -1)
+    sizes = torch.stack([brain[:, part].norm() * image[:, part].norm() for part in parts])
+    return totals.movedim(0, -1) / sizes.clamp_min(1e-30)
 
 
 def windows(times: np.ndarray | None, samples: int) -> tuple[np.ndarray, np.ndarray]:

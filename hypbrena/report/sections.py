@@ -1,6 +1,9 @@
 """Which figures a run gets, and what their captions say."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
+from statistics import fmean
 
 import numpy as np
 
@@ -10,11 +13,13 @@ from hypbrena.report.figures.pictures import Thumbnails
 from hypbrena.report.page import Page
 from hypbrena.report.record import Record
 
-CONTRIBUTION = (
+_CONTRIBUTION = (
     "A contribution is a value's deviation from its mean times the model's gradient, "
     "summed over responses. For a linear model, all add up to the correlation between "
     "brain and image embeddings. It is large where a channel both carries information on "
-    "the image and is used, so it is neither a weight map nor a source's pattern."
+    "the image and is used, so it is neither a weight map nor a source's pattern. "
+    "Channels are as the model gets them: whitening (MVNN) mixes some of the others into "
+    "each."
 )
 
 
@@ -31,18 +36,21 @@ def add_figures(page: Page, record: Record, stimuli: bool) -> None:
 
 
 def add_evidence(page: Page, records: Sequence[Record], stimuli: bool) -> None:
-    """Add what one method's runs have kept: all their contributions, and the first's rest."""
+    """Add what one method's runs have kept: all contributions, the rest of the first."""
     runs = [run for record in records for run in record.folds or [record]]
     first = runs[0]
     side, examples, geometry, _, places = first.evidence
-    source = f"{side} images" + f" of {first.name}" * (len(runs) > 1)
+    source = f"{side} images" + f" (run {first.name})" * (len(runs) > 1)
     thumbnails = read_stimuli(first.run.path) if stimuli else {}
-    page.shows_stimuli = bool(thumbnails)
+    page.shows_stimuli |= bool(thumbnails)
+    if "average_precision" in records[0].scores:
+        _labels(page, [record for record in records if record.side == records[0].side])
     if examples:
         _examples(page, examples, thumbnails, source)
     if geometry:
         _geometry(page, geometry, source)
-    if relevance := pooled([run.evidence.relevance for run in runs]):
+    parts = [run.evidence.relevance for run in runs if run.evidence.side == side]
+    if relevance := pooled(parts):
         _channels(page, relevance, first)
     if places:
         _places(page, places, thumbnails, source)
@@ -53,16 +61,22 @@ def add_evidence(page: Page, records: Sequence[Record], stimuli: bool) -> None:
 
 def pooled(parts: Sequence[Relevance | None]) -> Relevance | None:
     """Each subject's mean over the runs that have the first one's axes."""
-    found = [part for part in parts if part]
-    maps: dict[str, list[np.ndarray]] = {}
-    for part in found:
-        if all(map(np.array_equal, part[1:-1], found[0][1:-1])):
-            for subject, values in zip(part.subjects, part.values, strict=True):
-                maps.setdefault(subject, []).append(values)
-    if not maps:
+    if not (found := [part for part in parts if part]):
         return None
-    means = np.stack([np.mean(own, 0) for own in maps.values()])
-    return found[0]._replace(subjects=np.array(list(maps)), values=means)
+    axes = attrgetter("channels", "edges", "tokens")
+    alike = [part for part in found if all(map(np.array_equal, axes(part), axes(found[0])))]
+    owners = np.concatenate([part.subjects for part in alike])
+    subjects = np.array(list(dict.fromkeys(owners)))
+
+    def means(maps: list[np.ndarray]) -> np.ndarray:
+        joined = np.concatenate(maps)
+        return np.stack([joined[owners == subject].mean(0) for subject in subjects])
+
+    return found[0]._replace(
+        subjects=subjects,
+        values=means([part.values for part in alike]),
+        by_token=means([part.by_token for part in alike]),
+    )
 
 
 def _scores(page: Page, record: Record) -> None:
@@ -74,19 +88,30 @@ def _scores(page: Page, record: Record) -> None:
         rows = {f"fold {fold.run.path.name}": fold.scores["mean"] for fold in record.folds}
         caption = f"{side} scores by fold, beside the pooled mean."
         page.figure("folds", caption, scores.by_row, rows, own)
-    if precisions := own.get("average_precision"):
-        caption = (
-            f"Average precision on the {record.side} images, for the labels that have both "
-            f"classes there (at most the best {scores.MOST_LABELS})."
-        )
-        page.figure("labels", caption, scores.by_label, precisions, record.label_shares())
+
+
+def _labels(page: Page, records: Sequence[Record]) -> None:
+    precisions: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for record in records:
+        for subject, own in record.scores["average_precision"].items():
+            for label in own if subject in record.subjects else ():
+                precisions[label][subject].append(own[label])
+    means = {name: [*map(fmean, own.values())] for name, own in precisions.items()}
+    page.add("heading", "Labels")
+    caption = (
+        f"Average precision on the {records[0].side} images, for the labels that have both "
+        "classes there"
+        + f": the best {scores.MOST_LABELS}"
+        * (len(means) > scores.MOST_LABELS)
+    )
+    page.figure("labels", f"{caption}.", scores.by_label, means, records[0].label_shares())
 
 
 def _examples(page: Page, examples: Examples, thumbnails: Thumbnails, source: str) -> None:
     page.add("heading", "Retrievals")
     about = (
-        f"The best matches among all {examples.gallery:,} {source}, for {examples.subject}. "
-        "The queries are spread evenly over the order from the best retrieved to the worst."
+        f"The best matches for {examples.subject}, among all {examples.gallery:,} "
+        f"{source}. The queries are spread evenly from the best retrieved to the worst."
     )
     if thumbnails:
         caption = (
@@ -115,30 +140,25 @@ def _geometry(page: Page, geometry: Geometry, source: str) -> None:
     page.add("heading", "Hyperbolic space")
     inside = np.mean(geometry.radii[0] < geometry.radii[1])
     caption = (
-        f"Embeddings of the {source} and their responses. Left: {geometry.radii.shape[1]:,} "
-        f"pairs; in {100 * inside:.0f} % the image is nearer to the origin. Right: "
-        f"{geometry.points.shape[1]} of them by CO-SNE, which keeps radii and near "
-        "neighbours, but not long distances."
+        f"Embeddings of the {source} and their responses. Left: "
+        f"{geometry.radii.shape[1]:,} pairs; in {100 * inside:.0f} % the image is nearer "
+        f"to the origin. Right: {geometry.points.shape[1]} of them by CO-SNE, which keeps "
+        "radii and near neighbours, but not long distances."
     )
     page.figure("hyperbolic", caption, hyperbolic, geometry)
-
-
-def _mixing(record: Record) -> str:
-    """A caption's warning, if the run's channels are not as recorded."""
-    whitened = "whiten" in record.results["protocol"]["normalisation"].casefold()
-    return (
-        " The channels are whitened, which mixes some of the others into each." * whitened
-    )
 
 
 def _channels(page: Page, relevance: Relevance, record: Record) -> None:
     from hypbrena.report.figures import channels
 
     page.add("heading", "Channels and times")
-    page.add("paragraph", CONTRIBUTION + _mixing(record))
+    page.add(
+        "paragraph",
+        f"{_CONTRIBUTION} Normalisation: {record.results['protocol']['normalisation']}.",
+    )
     count = len(relevance.subjects)
     who = f"the mean of {count} subjects" if count > 1 else relevance.subjects[0]
-    source = f"on the {record.side} images, for {who}"
+    source = f"on the {record.evidence.side} images, for {who}"
     if placed := channels.on_scalp(relevance):
         caption = (
             f"Contributions over the scalp in each time window, {source}. Dots are the "
@@ -148,10 +168,13 @@ def _channels(page: Page, relevance: Relevance, record: Record) -> None:
     caption = f"Contributions by channel and time window, {source}."
     page.figure("channels", caption, channels.over_time, relevance)
     if len(relevance.tokens):
-        subject = "Each channel's contribution to each sub-feature"
+        subject = "Each channel's contribution to each sub-feature's own correlation"
         caption = f"{subject} in the strongest time windows, {source}."
         page.figure("sub-features-by-time", caption, channels.by_window, relevance)
         caption = f"{subject} over the whole epoch, by subject."
+        caption += f" These are the first {channels.MOST_SUBJECTS}." * (
+            count > channels.MOST_SUBJECTS
+        )
         page.figure("sub-features-by-subject", caption, channels.by_subject, relevance)
 
 

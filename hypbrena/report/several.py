@@ -1,7 +1,8 @@
 """The report of a study, or of several runs and studies side by side."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from hypbrena.report.figures import comparisons, scores
@@ -74,31 +75,32 @@ def _add_comparison(
     rows: Mapping[str, Sequence[Record]],
     numeric: str | None = None,
 ) -> None:
-    page.section(comparison.title, _slug(comparison.title), comparison.simulated)
+    title = "Scores" if comparison.title == page.title else comparison.title
+    page.section(title, _slug(title), comparison.simulated)
     ways = f", {'/'.join(map(str, comparison.n_ways))}-way" * bool(comparison.n_ways)
     what = f"{comparison.side.capitalize()} scores{ways}"
-    caption = f"{what}, as means over subjects and seeds."
-    if numeric:
-        caption += " Bands are 95 % intervals." * (comparison.side == "test")
-        page.figure("scores", caption, comparisons.curves, comparison, numeric)
-    else:
-        page.figure("scores", caption, comparisons.bars, comparison)
+    bands = " Bands are 95 % intervals." * bool(numeric and comparison.side == "test")
+    overall = partial(comparisons.curves, axis=numeric) if numeric else comparisons.bars
+    page.figure(
+        "means", f"{what}, as means over subjects and seeds.{bands}", overall, comparison
+    )
     for i, table in enumerate(tables(comparison)):
-        page.table(table.title, table.headings, table.rows, i > 0, table.notes)
-    if len(comparison.subjects) > 1:
-        page.figure("subjects", f"{what}, by subject.", comparisons.by_subject, comparison)
+        name = table.title.removeprefix(f"{comparison.title}: ")
+        page.table(name, table.headings, table.rows, i > 0, table.notes)
+    if len(subjects := comparison.subjects) > 1:
+        each: Callable[[Comparison], object] = comparisons.by_subject
+        if numeric and len(subjects) <= 12:
+            each = partial(comparisons.curves, axis=numeric, subjects=subjects)
+        page.figure("subjects", f"{what}, by subject.", each, comparison)
     most_rows, most_runs = _MOST_CURVES
-    histories = {
-        label: own
-        for label, records in rows.items()
-        if len(rows) <= most_rows
-        and (own := [run.history for run in _trained(records)[:most_runs]])
-    }
-    if histories:
-        caption = (
-            f"Validation scores in each epoch, for up to {most_runs} runs of each row."
-        )
-        page.figure("validation", caption, scores.validation, histories)
+    if len(rows) <= most_rows:
+        histories = {
+            label: [run.history for run in _trained(records)[:most_runs]]
+            for label, records in rows.items()
+        }
+        if any(histories.values()):
+            caption = f"Validation scores by epoch, for up to {most_runs} runs of each row."
+            page.figure("validation", caption, scores.validation, histories)
 
 
 def _trained(records: Sequence[Record]) -> list[Record]:

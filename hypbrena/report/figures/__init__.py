@@ -1,1 +1,1 @@
-"""The figures: functions from arrays to a Matplotlib `Figure`, as wide as a paper's text."""
+"""The figures: functions from arrays to a `Figure`, as wide as a paper's text."""

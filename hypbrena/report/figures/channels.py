@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import mne
@@ -12,6 +13,8 @@ from matplotlib.figure import Figure
 
 from hypbrena.report.evidence import Relevance
 from hypbrena.report.figures import style
+
+MOST_SUBJECTS = 16
 
 _MEANING = "Contribution to the correlation"
 
@@ -26,12 +29,11 @@ def on_scalp(relevance: Relevance) -> list[int]:
     known = {name.casefold() for name in _montage().ch_names}
     found = {str(name).casefold(): i for i, name in enumerate(relevance.channels)}
     placed = [i for name, i in found.items() if name in known]
-    return placed if len(placed) >= 3 else []
+    return placed if len(placed) >= 5 else []
 
 
 def _spans(relevance: Relevance) -> list[str]:
-    edges = relevance.edges
-    return [f"{a:g}–{b:g} {relevance.unit}" for a, b in zip(edges, edges[1:], strict=False)]
+    return [f"{a:g} to {b:g} {relevance.unit}" for a, b in pairwise(relevance.edges)]
 
 
 def _reach(values: Any) -> float:
@@ -47,7 +49,7 @@ def _heat(axes: Axes, values: np.ndarray, x: np.ndarray, reach: float) -> Any:
 def scalp_maps(relevance: Relevance) -> Figure:
     """A map for each time window, all on one scale."""
     placed = on_scalp(relevance)
-    values = relevance.values.sum(-1).mean(0)[placed]
+    values = relevance.values.mean(0)[placed]
     info = mne.create_info(relevance.channels[placed].tolist(), 1, "eeg")
     info.set_montage(_montage(), match_case=False, verbose="error")
     figure, grid = style.panels(values.shape[1], 5, 1.45, 0.1)
@@ -64,7 +66,7 @@ def scalp_maps(relevance: Relevance) -> Figure:
 
 def over_time(relevance: Relevance) -> Figure:
     """Channels by time windows, with the sums over each."""
-    values, edges = relevance.values.sum(-1).mean(0), relevance.edges
+    values, edges = relevance.values.mean(0), relevance.edges
     height = 0.12 * min(max(len(values), 8), 64)
     figure = style.new_figure(1.3 + height)
     grid = figure.add_gridspec(2, 3, height_ratios=(0.7, height), width_ratios=(30, 5, 1))
@@ -87,25 +89,26 @@ def over_time(relevance: Relevance) -> Figure:
 
 def by_window(relevance: Relevance) -> Figure:
     """Channels by sub-features, in the four windows that contribute most."""
-    values, spans = relevance.values.mean(0), _spans(relevance)
-    strongest = np.sort(values.sum((0, 2)).argsort()[-4:])
+    values, spans = relevance.by_token.mean(0), _spans(relevance)
+    strongest = np.sort(relevance.values.sum((0, 1)).argsort()[-4:])
     return _by_sub_feature({spans[i]: values[:, i] for i in strongest}, relevance)
 
 
 def by_subject(relevance: Relevance) -> Figure:
-    """Channels by sub-features over the whole epoch, for each subject."""
-    maps = dict(zip(relevance.subjects, relevance.values.sum(2), strict=True))
+    """Channels by sub-features over the whole epoch, for the first subjects."""
+    subjects = relevance.subjects[:MOST_SUBJECTS]
+    maps = dict(zip(subjects, relevance.by_token.sum(2), strict=False))
     return _by_sub_feature(maps, relevance)
 
 
 def _by_sub_feature(maps: Mapping[str, np.ndarray], relevance: Relevance) -> Figure:
     tokens, channels = relevance.tokens, list(relevance.channels)
-    shown = np.stack(list(maps.values()))[..., : len(tokens)]
+    shown = np.stack(list(maps.values()))
     height = 0.55 + 0.105 * min(max(len(channels), 10), 64)
-    figure, grid = style.panels(len(maps), 2 if len(maps) <= 4 else 3, height, 0.1)
+    figure, grid = style.panels(len(maps), min(4, 2 + len(maps) // 5), height, 0.1)
     for axes, name, values in zip(grid, maps, shown, strict=True):
         mesh = _heat(axes, values, np.arange(len(tokens) + 1) - 0.5, _reach(shown))
-        step = 1 if len(maps) <= 4 else 2
+        step = 1 if len(maps) <= 4 or len(tokens) <= 8 else 3
         axes.set_xticks(range(0, len(tokens), step), map(str, tokens[::step]))
         style.name_rows(axes, channels, 16)
         axes.tick_params(length=0, labelsize=6.5)
@@ -114,6 +117,6 @@ def _by_sub_feature(maps: Mapping[str, np.ndarray], relevance: Relevance) -> Fig
             axes.set_ylabel("Channel")
         else:
             axes.set_yticks([])
-    rows = math.ceil(len(maps) / 3)
+    rows = math.ceil(len(maps) / 4)
     figure.colorbar(mesh, ax=grid, label=_MEANING, shrink=1 / rows**0.5, aspect=25)
     return figure

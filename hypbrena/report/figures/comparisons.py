@@ -1,5 +1,6 @@
 """Methods and settings side by side."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,15 +9,24 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hypbrena.report.figures import style
-from hypbrena.report.figures.style import CHANCE, COLOURS, GREY, INK
+from hypbrena.report.figures.style import CHANCE, COLOURS, GREY, INK, PALE
 from hypbrena.runs.results import HEADINGS
 from hypbrena.studies.comparison import MEAN, Comparison, Line
 
 _SHOWN = ("brain_to_image_top1", "brain_to_image_top5", "image_to_brain_top1")
 _BARS = {
-    "measured": {"color": "#9ecae9"},
+    "measured": {"color": PALE},
     "published": {"color": "white", "edgecolor": GREY, "hatch": "////", "linewidth": 0.6},
 }
+_AXES = {
+    "train fraction": "Share of training images",
+    "top k": "Sub-features used, k",
+    "local": "Local loss's weight",
+}
+
+
+def _words(option: str) -> str:
+    return style.short(option.rpartition(".")[2].replace("_", " "))
 
 
 def _metrics(comparison: Comparison) -> list[str]:
@@ -53,7 +63,8 @@ def bars(comparison: Comparison) -> Figure:
             axes.hlines(y, low, high, INK, linewidth=0.9, label="95 % interval")
         ends = np.fmax(values, high)
         for row in np.flatnonzero(np.isfinite(values)) if len(lines) <= 64 else ():
-            axes.text(ends[row], row, f" {values[row]:.1f}", va="center", size=7)
+            beside = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
+            axes.annotate(f"{values[row]:.1f}", (ends[row], row), size=7, **beside)
         chances = _percent(_lines(comparison, "chance"), metric)[0]
         for chance in chances:
             axes.axvline(chance, **CHANCE | {"color": INK, "zorder": 2}, label="chance")
@@ -63,13 +74,16 @@ def bars(comparison: Comparison) -> Figure:
     return figure
 
 
-def curves(comparison: Comparison, axis: str) -> Figure:
-    """Scores along a numeric axis: a curve for each combination of the other axes."""
+def curves(comparison: Comparison, axis: str, subjects: Sequence[str] = ()) -> Figure:
+    """Scores along a numeric axis: a curve for each combination of the other axes.
+
+    The panels are the main metrics, or with `subjects` the first metric of each.
+    """
     groups, level = defaultdict(list), []
     for line in _lines(comparison, "measured"):
         if isinstance(line.levels.get(axis), int | float):
             others = (
-                value if isinstance(value, str) else f"{name} {value:g}"
+                value if isinstance(value, str) else f"{_words(name)} {value:g}"
                 for name, value in line.levels.items()
                 if name != axis
             )
@@ -78,12 +92,15 @@ def curves(comparison: Comparison, axis: str) -> Figure:
             level.append(line)
     ticks = sorted({float(line.levels[axis]) for own in groups.values() for line in own})
     metrics = _metrics(comparison)
-    figure, grid = style.panels(len(metrics), 3, 2.2, 0.25 + 0.06 * len([*groups, *level]))
-    for axes, metric in zip(grid, metrics, strict=True):
+    shown = [(metrics[0], s) for s in subjects] or [(name, MEAN) for name in metrics]
+    extra = 0.25 + 0.06 * len([*groups, *level])
+    figure, grid = style.panels(len(shown), 4, 2.1, extra, sharey=bool(subjects))
+    for axes, (metric, column) in zip(grid, shown, strict=True):
+        _scale(axes, ticks)
         for i, (name, own) in enumerate(groups.items()):
             own.sort(key=lambda line: line.levels[axis])
             x = [float(line.levels[axis]) for line in own]
-            values, low, high = _percent(own, metric)
+            values, low, high = _percent(own, metric, column)
             axes.plot(x, values, marker="o", label=style.short(name), **style.series(i))
             axes.fill_between(
                 x, low, high, color=style.series(i)["color"], alpha=0.15, lw=0
@@ -94,11 +111,13 @@ def curves(comparison: Comparison, axis: str) -> Figure:
                 "linewidth": 1,
                 "label": _name(line),
             }
-            axes.axhline(_percent([line], metric)[0, 0], **look)
-        for chance in _percent(_lines(comparison, "chance"), metric)[0]:
+            axes.axhline(_percent([line], metric, column)[0, 0], **look)
+        for chance in _percent(_lines(comparison, "chance"), metric, column)[0]:
             axes.axhline(chance, **CHANCE, label="chance")
-        _scale(axes, ticks)
-        axes.set(xlabel=style.short(axis), ylabel=f"{HEADINGS[metric]} (%)")
+        axes.set_xlabel(_AXES.get(_words(axis), _words(axis)))
+        axes.set_title(style.short(column, 24) if subjects else "")
+        if axes.get_yticklabels():
+            axes.set_ylabel(f"{HEADINGS[metric]} (%)")
         axes.grid(axis="y")
     style.legend(figure)
     return figure
@@ -110,8 +129,10 @@ def _scale(axes: Axes, ticks: Sequence[float]) -> None:
     if sizes and max(sizes) > 20 * min(sizes):
         axes.set_xscale("symlog", linthresh=min(sizes), linscale=0.5)
         axes.minorticks_off()
-    elif len(ticks) > 6:
+    else:
+        axes.locator_params("x", nbins=5, integer=all(x.is_integer() for x in ticks))
         return
+    ticks = ticks[:: math.ceil(len(ticks) / 6)]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
 
 

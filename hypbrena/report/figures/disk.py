@@ -39,12 +39,12 @@ def hyperbolic(geometry: Geometry) -> Figure:
     for radius in MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, outermost):
         if 0 < radius <= outermost:
             ring = np.tanh(radius / 2)
-            disk.add_patch(Circle((0, 0), ring, fill=False, color=GREY, lw=0.5, ls=":"))
+            disk.add_patch(Circle((0, 0), ring, fill=False, color=GREY, lw=0.4))
             paper = {"fc": "white", "ec": "none", "pad": 0.5, "alpha": 0.8}
             disk.text(0, ring, f"{radius:g}", ha="center", va="center", size=7, bbox=paper)
     disk.plot(0, 0, "+", color=INK, markeredgewidth=0.6)
     title = "CO-SNE in the Poincaré disk" + (", centre enlarged" if reach < 1 else "")
     disk.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect=1, title=title)
-    disk.set(xticks=[], yticks=[], frame_on=False, xlabel="Dotted rings mark radii")
+    disk.set(xticks=[], yticks=[], frame_on=False, xlabel="Grey rings mark radii")
     style.legend(figure)
     return figure

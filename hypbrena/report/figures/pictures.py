@@ -84,7 +84,7 @@ def attention(places: Places, thumbnails: Thumbnails) -> Figure:
             heat = axes.imshow(
                 own / max(own.max(), 1e-30), "inferno", vmin=0, extent=extent
             )
-            heat.set(alpha=1 if grey is None else 0.7, clim=(0, 1))
+            heat.set(alpha=1 if grey is None else 0.6, clim=(0, 1))
             label = f"{token}: {100 * places.weights[i, j]:.1f} %"
             axes.text(x + 0.5, y - 0.06, label, ha="center", size=6.5)
     meaning = "Attention, as a share of the map's largest"

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hypbrena.report.figures import style
-from hypbrena.report.figures.style import CHANCE, COLOURS, INK
+from hypbrena.report.figures.style import CHANCE, COLOURS, INK, PALE
 from hypbrena.runs.results import HEADINGS
 
 MOST_LABELS = 120
@@ -30,40 +30,37 @@ _PANELS = {
 
 
 def by_row(rows: Mapping[str, Mapping[str, float]], scores: Mapping[str, Any]) -> Figure:
-    """A panel a metric, and a bar for each row, beside the mean and chance of `scores`."""
+    """A panel a metric, with a bar for each row, and the mean and chance of `scores`."""
     metrics = [name for name in scores["mean"] if name in HEADINGS]
-    figure = style.new_figure(1.0 + 0.2 * min(len(rows), 64))
+    named = [*rows.items()] + [("mean", scores["mean"])] * (len(rows) > 1)
+    colours = [PALE] * len(rows) + [COLOURS[0]]
+    figure = style.new_figure(1.0 + 0.2 * min(len(named), 64))
     grid = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
     for axes, metric in zip(grid, metrics, strict=True):
-        values = [100 * row[metric] for row in rows.values()]
-        bars = axes.barh(range(len(rows)), values, 0.7, color="#9ecae9")
-        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
+        values = [100 * row[metric] for _, row in named]
+        bars = axes.barh(range(len(named)), values, 0.7, color=colours)
+        if len(named) <= 64:
+            axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
         chance = 100 * scores["chance"][metric]
         axes.axvline(chance, **CHANCE | {"color": INK, "zorder": 2}, label="chance")
-        if len(rows) > 1:
-            mean = 100 * scores["mean"][metric]
-            axes.axvline(mean, color=COLOURS[0], linewidth=0.8, label="mean")
         style.percent_axis(axes, HEADINGS[metric].replace(" ", "\n"), max(*values, chance))
-    style.name_rows(grid[0], list(rows), 24)
+    style.name_rows(grid[0], [name for name, _ in named], 24)
     style.legend(figure)
     return figure
 
 
 def by_label(
-    precisions: Mapping[str, Mapping[str, float]], shares: Mapping[str, float]
+    precisions: Mapping[str, Sequence[float]], shares: Mapping[str, float]
 ) -> Figure:
-    """Each label's average precision by subject, and its share of the images if known."""
-    own: dict[str, list[float]] = {}
-    for row in precisions.values():
-        for label, value in row.items():
-            own.setdefault(label, []).append(100 * value)
+    """Each label's average precisions, one a subject, and its share of the images."""
+    own = {label: 100 * np.array(values) for label, values in precisions.items()}
     labels = sorted(own, key=lambda label: -np.mean(own[label]))[:MOST_LABELS]
     columns = np.array_split(np.array(labels, object), min(3, 1 + len(labels) // 21))
     figure, grid = style.panels(len(columns), 3, 0.6 + 0.14 * len(columns[0]), sharex=True)
     for axes, names in zip(grid, columns, strict=True):
         means = [np.mean(own[name]) for name in names]
-        axes.barh(range(len(names)), means, 0.75, color="#9ecae9", label="mean of subjects")
-        if len(precisions) > 1:
+        axes.barh(range(len(names)), means, 0.75, color=PALE, label="mean of subjects")
+        if max(map(len, own.values())) > 1:
             dots = [(x, y) for y, name in enumerate(names) for x in own[name]]
             axes.scatter(*np.array(dots).T, 4, COLOURS[0], label="one subject")
         if marks := [(100 * shares[n], y) for y, n in enumerate(names) if n in shares]:
@@ -113,14 +110,14 @@ def training(histories: Sequence[History], best_epochs: Sequence[int]) -> Figure
 
 def validation(runs: Mapping[str, Sequence[History]]) -> Figure:
     """Several methods' validation curves, with a line for each of a method's runs."""
-    first = next(iter(runs.values()))[0]
+    first = next(history for own in runs.values() for history in own)
     names = [name for name in _PANELS["Validation score (%)"] if name in first]
     figure, grid = style.panels(len(names), 2, 2.3, 0.2 + 0.05 * len(runs))
     for axes, name in zip(grid, names, strict=True):
         for i, (label, histories) in enumerate(runs.items()):
             width = 1.3 if len(histories) == 1 else 0.7
             look = style.series(i) | {"linewidth": width, "label": style.short(label)}
-            for history in histories:
+            for history in (history for history in histories if name in history):
                 _curve(axes, history, name, **look)
         axes.set_ylabel(f"Validation {_meaning(name)} (%)")
     style.legend(figure)

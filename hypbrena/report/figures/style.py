@@ -17,7 +17,7 @@ WIDTH = 7.0
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288")
 """After Okabe and Ito, for readers who are colour-blind."""
-INK, GREY = "#222222", "#8a8a8a"
+INK, GREY, PALE = "#222222", "#8a8a8a", "#9ecae9"
 CHANCE: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1, "zorder": 1}
 
 _STYLE = {
@@ -28,7 +28,8 @@ _STYLE = {
     "axes.linewidth": 0.6,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
-    "figure.labelsize": 8,
+    "figure.constrained_layout.hspace": 0.07,
+    "figure.constrained_layout.wspace": 0.04,
     "grid.color": "#ebebeb",
     "legend.frameon": False,
     "lines.linewidth": 1.3,
@@ -87,7 +88,7 @@ def name_rows(axes: Axes, names: Sequence[object], most: int = 40) -> None:
 def percent_axis(axes: Axes, label: str, largest: float) -> None:
     """The x-axis of horizontal bars, with room for their numbers but no tick past 100."""
     end = 1.35 * max(largest, 1)
-    ticks = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, min(end, 100))
+    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(0, min(end, 100))
     axes.set(xticks=ticks, xlim=(0, end), xlabel=f"{label} (%)")
     axes.tick_params(axis="y", length=0)
 
@@ -102,8 +103,9 @@ def legend(figure: Figure) -> None:
         and label
     }
     if found:
-        fitting = int(figure.get_figwidth() * 15 // (max(map(len, found)) + 8))
-        columns = max(1, min(len(found), fitting))
+        # In characters, with each label's sample and the space after it.
+        room, widths = 16 * figure.get_figwidth(), [len(label) + 9 for label in found]
+        columns = len(found) if sum(widths) <= room else max(1, int(room // max(widths)))
         figure.legend(found.values(), found, loc="outside upper center", ncols=columns)
 
 
