@@ -1,5 +1,6 @@
-"""EEG channels, which are always chosen by name: files hold them in two orders."""
+"""Choosing channels and times. Channels go by name, as files hold them in any order."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -12,7 +13,34 @@ FRONT_TO_BACK = tuple(
 )
 """THINGS-EEG2's 63 channels, in the order that models get them."""
 
+Window = str | tuple[float, float]
+
 _VISUAL = ("o", "po", "p")
+_FROM_RAW = (
+    ", or name the raw recordings: `hypbrena prepare --config brena --data.root RAW "
+    "--data.channels all` makes all 63 at 250 Hz"
+)
+
+
+def natural(name: str) -> list[str | int]:
+    """A key that sorts run-2 before run-10, in any letter case."""
+    pieces = re.split(r"([0-9]+)", name.casefold())
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+
+def parse_window(window: Window) -> tuple[float, float]:
+    """The start and the end in seconds."""
+    try:
+        written = window.strip("[]()").split(",") if isinstance(window, str) else window
+        start, end = map(float, written)
+        if not math.isfinite(end - start):
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            f"--data.window is {window}. Give a start and an end in seconds, such as "
+            "0.1,0.5."
+        ) from None
+    return start, end
 
 
 def front_to_back(names: Sequence[str]) -> list[int]:
@@ -28,23 +56,32 @@ def _labels(name: str) -> set[str]:
     return {name.casefold(), group, "all"} | ({"visual"} if group in _VISUAL else set())
 
 
-def select_channels(wanted: str | Sequence[str], names: Sequence[str]) -> list[int]:
+def select_channels(
+    wanted: str | Sequence[str],
+    names: Sequence[str],
+    kinds: Sequence[str] = (),
+    remedy: str = _FROM_RAW,
+) -> list[int]:
     """The indices into `names` that `wanted` means, from front to back.
 
     Each item is a channel's name, the letters that a group's names start with (`o`, `po`,
-    `p`, `fc`, ...), `visual` for the first three of those groups, or `all`.
+    `p`, `fc`, ...), `visual` for the first three of those groups, one of the channels'
+    `kinds`, or `all`.
     """
     text = wanted if isinstance(wanted, str) else ",".join(wanted)
     labels = [_labels(name) for name in names]
+    for own, kind in zip(labels, kinds, strict=False):
+        own |= {kind, "meg"} if kind in ("mag", "grad") else {kind}
+    known, items = set().union(*labels), []
+    for piece in map(str.strip, re.findall(r"[^,\[\]'\"]+", text)):
+        # A name may have a space in it, but spaces also separate names.
+        items += [piece] if piece.casefold() in known else re.findall(r"[^+\s]+", piece)
     chosen: set[int] = set()
-    for item in re.findall(r"[^,+\s\[\]'\"]+", text) or [text]:
-        matches = {i for i, own in enumerate(labels) if item.casefold() in own}
-        if not matches:
+    for item in items or [text]:
+        if item.casefold() not in known:
             raise InputError(
                 f"--data.channels names '{item}', but the data's {len(names)} channels are "
-                f"{listed(names, 64)}. Choose from those, or name the raw recordings: "
-                "`hypbrena prepare --config brena --data.root RAW --data.channels all` "
-                "makes all 63 at 250 Hz."
+                f"{listed(names, 64)}. Choose from those{remedy}."
             )
-        chosen |= matches
+        chosen |= {i for i, own in enumerate(labels) if item.casefold() in own}
     return [i for i in front_to_back(names) if i in chosen]

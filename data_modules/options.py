@@ -33,7 +33,24 @@ class DataOptions:
         tokens: Keep only these tokens, counted from 0. Null keeps them all.
         sessions: In NSD's layouts, use at most each subject's first so many scan sessions.
             The papers use 37. Null means all that are there.
-        normalisation: Z-score each voxel by session, pooled over sessions, or not at all.
+        channels: For EEG and MEG: names such as Oz, groups such as o, po or p, visual for
+            those three, a type such as grad, or all. Null means all, but in THINGS-EEG2
+            the 17 visual ones.
+        window: The start and the end in seconds after the onset, such as 0.1,0.5; the
+            end is left out. Null means 0,1 of continuous recordings, and all of epochs
+            (THINGS-EEG2's from the onset on).
+        rate: Resample to this many Hz. Null means at most 250 for continuous recordings,
+            and epochs' own. THINGS-EEG2 is never resampled, and is refused at another.
+        baseline: The seconds before each onset in a continuous recording whose mean is
+            subtracted. Null means 0.2.
+        highpass: Filter recordings to keep what is above this many Hz.
+        lowpass: Filter them to keep what is below.
+        notch: Filter out these frequencies, such as 50.
+        reference: Re-reference EEG to its average, or to channels such as TP9,TP10.
+        reject: Drop epochs whose EEG spans more µV than this. For MEG give each type's
+            limit, in fT for mag and fT/cm for grad.
+        normalisation: Z-score each voxel, or whiten continuous recordings, by session,
+            pooled over sessions, or not at all.
         average: Whether to train on each image's mean response, or on single trials.
         repeats: Use only the first so many trials of each training and validation image.
         test_repeats: The same for test images.
@@ -63,6 +80,15 @@ class DataOptions:
     grid: int | None = None
     tokens: list[int] | None = None
     sessions: int | None = None
+    channels: str | list[str] | None = None
+    window: str | tuple[float, float] | None = None
+    rate: float | None = None
+    baseline: float | None = None
+    highpass: float | None = None
+    lowpass: float | None = None
+    notch: float | list[float] | None = None
+    reference: str | list[str] | None = None
+    reject: float | dict[str, float] | None = None
     normalisation: Literal["session", "pooled", "none"] = "session"
     average: bool = False
     repeats: int | None = None
@@ -84,6 +110,10 @@ class DataOptions:
         check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
         parse_layers(self.layer)
         check_range("--data.split_seed", self.split_seed, 0)
+        if self.rate is not None:
+            check_range("--data.rate", self.rate, 1, 20_000)
+        if self.baseline is not None:
+            check_range("--data.baseline (in seconds)", self.baseline, 0.001, 10)
         if self.folds not in (None, "runs"):
             if not isinstance(self.folds, int):
                 raise InputError(f"--data.folds is {self.folds}. Give a number, or runs.")

@@ -8,19 +8,30 @@ from typing import Any
 
 import numpy as np
 
+from data_modules.cache import digest
 from data_modules.errors import InputError, listed
 from data_modules.folds import Folds
 from data_modules.options import DataOptions
 from data_modules.preparation import store
+from data_modules.preparation.cleaning import Cleaning
+from data_modules.preparation.cutting import Cut
+from data_modules.preparation.exported import Exported, Known
+from data_modules.preparation.planning import Wishes, common_cut
 from data_modules.readers import recognise
 from data_modules.readers.base import Layout
+from data_modules.readers.intake import Intake
+from data_modules.readers.plain import Plain
 from data_modules.selection import Selection, Shares, select
+from data_modules.subjects import select_subjects
 
 log = logging.getLogger(__name__)
 
+_CUTTING = ("channels", "window", "rate", "baseline")
+_CLEANING = ("highpass", "lowpass", "notch", "reference", "reject")
+
 _NORMALISATIONS = {
-    "session": "z-scores by session, from training trials",
-    "pooled": "z-scores over all sessions, from training trials",
+    "session": "{} by session, from training trials",
+    "pooled": "{} over all sessions, from training trials",
     "none": "none",
 }
 
@@ -59,7 +70,11 @@ class Responses(DataOptions):
         """The reader. A data set's DataModule overrides this to hand it its options."""
         root = Path(self.root).expanduser()
         images = Path(self.images).expanduser() if self.images else None
-        return recognise(root)(root, images)
+        layout = recognise(root)(root, images)
+        if isinstance(layout, Plain):
+            cleaning = Cleaning(*(getattr(self, name) for name in _CLEANING))
+            layout.wishes = Wishes(*(getattr(self, name) for name in _CUTTING), cleaning)
+        return layout
 
     @cached_property
     def _responses(self) -> dict[str, list[np.ndarray]]:
@@ -68,16 +83,42 @@ class Responses(DataOptions):
     @cached_property
     def recipe(self) -> store.Recipe:
         """How all subjects' responses are prepared."""
-        return self.make_recipe()
+        recipe = self.make_recipe()
+        # A recipe that crops has seen to the channels, the window and the rate.
+        names = () if self._cut else (*_CUTTING[3 * bool(recipe.crop) :], *_CLEANING)
+        if idle := [
+            f"--data.{name}" for name in names if getattr(self, name) not in (None, "all")
+        ]:
+            lacks = (
+                "is preprocessed its own way"
+                if recipe.crop
+                else "has no channel names or times"
+            )
+            raise InputError(
+                f"This data, in the {self.selection.layout.name} layout, {lacks}. Leave "
+                f"out {listed(idle)}, or give recordings that MNE reads."
+            )
+        return recipe
+
+    @cached_property
+    def _cut(self) -> Cut | None:
+        """How the chosen subjects' own recordings are cut, if they have such."""
+        layout = self.selection.layout
+        if not isinstance(layout, Plain):
+            return None
+        return common_cut({name: layout.intake(name).cut for name in self.selection.tables})
 
     def make_recipe(self) -> store.Recipe:
         """What a data set's DataModule overrides to prepare responses its own way."""
+        cut, scaled = self._cut, self.normalisation != "none"
+        whiten = cut.kinds if cut and cut.baseline and scaled else None
         return store.Recipe(
             self._common_shape(),
             self.average,
             self.repeats,
             self.test_repeats,
-            z_score=self.normalisation != "none",
+            z_score=scaled and not whiten,
+            whiten=whiten,
             pooled=self.normalisation == "pooled",
         )
 
@@ -123,7 +164,12 @@ class Responses(DataOptions):
     def describe(self) -> dict[str, Any]:
         """What was found, for the terminal and the results."""
         selection, layout = self.selection, self.selection.layout
-        steps = layout.normalised, _NORMALISATIONS[self.normalisation]
+        method = "MVNN" if self._cut and self._cut.baseline else "z-scores"
+        steps = layout.normalised, _NORMALISATIONS[self.normalisation].format(method)
+        axes = {}
+        if cut := self._cut:
+            times = {"first": cut.times[0], "last": cut.times[-1]}
+            axes = {"channels": cut.channels, "times": times, "rate": cut.rate}
         origin = "given" if selection.has_stated_split else "drawn"
         return {
             "layout": layout.name,
@@ -133,7 +179,23 @@ class Responses(DataOptions):
             "inherited": list(selection.inherited),
             "held_out": list(selection.held_out),
             "subjects": {name: self._describe(name) for name in selection.tables},
-        }
+        } | axes
+
+    def export(self, subject: str | int, folder: str | Path) -> None:
+        """Write all that `Preparer.load` needs to prepare the subject's new responses."""
+        selection = self.selection
+        (name,) = select_subjects(subject, list(selection.tables))
+        images, sides = selection.tables[name].images, selection.sides[name]
+        names = {image: image for image in selection.split} | selection.copies
+        splits = None if self.folds == "runs" else selection.split
+        Exported(
+            name,
+            self._responses[name][0].shape[1:],
+            selection.layout.intake(name) or Intake(),
+            self.recipe,
+            store.load_scaling(self.prepared[name], self.recipe),
+            Known(splits, names, digest(images), sides),
+        ).save(Path(folder).expanduser())
 
     def _describe(self, subject: str) -> dict[str, Any]:
         about: dict[str, Any] = {"response": list(self._responses[subject][0].shape[1:])}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from data_modules.brain import BrainDataModule
-from data_modules.channels import select_channels
+from data_modules.channels import parse_window, select_channels
 from data_modules.errors import InputError
 from data_modules.preparation.store import Recipe
 from data_modules.readers.base import Axes
@@ -14,25 +14,16 @@ from data_modules.readers.base import Axes
 
 @dataclass(eq=False)
 class ThingsEEGDataModule(BrainDataModule):
-    """THINGS-EEG2: means of repeats, validation by concept and 200-way retrieval.
-
-    Args:
-        channels: Names such as Oz, groups such as o, po or p, visual for those three,
-            or all. Null means the 17 visual ones.
-        window: The start and the end in seconds after the onset, such as 0.1,0.5; the
-            end is left out. Null means from the onset on.
-        rate: Refuse data at any other rate in Hz. Null takes the data's own.
-    """
+    """THINGS-EEG2: means of repeats, validation by concept and 200-way retrieval."""
 
     average: bool = True
     n_way: int | None = 200
-    channels: str | list[str] | None = None
-    window: str | tuple[float, float] | None = None
-    rate: float | None = None
 
     def _axes(self) -> Axes | None:
-        """The channels and times that the chosen subjects share, if the layout has any."""
+        """The channels and times that the subjects share, in THINGS-EEG2's layouts."""
         layout = self.selection.layout
+        if layout.dataset != "things-eeg":
+            return None
         first, *others = self.selection.tables
         axes = layout.axes(first)
         for other in others:
@@ -43,11 +34,6 @@ class ThingsEEGDataModule(BrainDataModule):
     def make_recipe(self) -> Recipe:
         axes, recipe = self._axes(), super().make_recipe()
         if axes is None:
-            if self.channels or self.window or self.rate:
-                raise InputError(
-                    f"The {self.selection.layout.name} layout has no channel names or "
-                    "times. Leave out --data.channels, --data.window and --data.rate."
-                )
             return recipe
         if self.rate is not None and self.rate != axes.rate:
             raise InputError(
@@ -67,13 +53,7 @@ class ThingsEEGDataModule(BrainDataModule):
 
     def _samples(self, axes: Axes) -> tuple[int, int]:
         first, last = axes.times[0], round(axes.times[-1] + 1 / axes.rate, 6)
-        try:
-            start, end = map(float, str(self.window or (0, last)).strip("[]()").split(","))
-        except ValueError:
-            raise InputError(
-                f"--data.window is {self.window}. Give a start and an end in seconds, such "
-                "as 0.1,0.5."
-            ) from None
+        start, end = parse_window(self.window or (0, last))
         begin, stop = np.searchsorted(axes.times, [start - 1e-7, end - 1e-7]).tolist()
         if not (first <= start and end <= last and begin < stop):
             raise InputError(

@@ -1,11 +1,14 @@
 """From continuous EEG to whitened epochs."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from data_modules.preparation.fmri import FEWEST_TRIALS
 
 BASELINE = 0.2
 """The seconds before an onset whose mean is subtracted."""
@@ -30,25 +33,31 @@ class Epoching(NamedTuple):
 
 @cache
 def epoching(
-    recorded: float, rate: float = 250, start: float = 0, end: float = 1
+    recorded: float,
+    rate: float = 250,
+    start: float = 0,
+    end: float = 1,
+    baseline: float = BASELINE,
 ) -> Epoching:
-    """What MNE does to an epoch of `-BASELINE` to `end` seconds, kept from `start` on.
+    """What MNE does to an epoch of `-baseline` to `end` seconds, kept from `start` on.
 
     Its baseline removal and resampling are linear, so the matrix is their result on the
     identity. That serves all epochs at the cost of one product.
     """
     import mne
 
-    before = round(BASELINE * recorded)
-    impulses = np.eye(before + round(end * recorded) + 1)[:, None]
-    info = mne.create_info(1, recorded, "eeg")
-    epochs = mne.EpochsArray(
-        impulses, info, tmin=-BASELINE, baseline=(None, 0), verbose="error"
-    )
-    epochs.resample(rate, verbose="error")
-    kept = epochs.times > start - 0.5 / rate
-    matrix = torch.from_numpy(epochs.get_data()[:, 0, kept]).float().contiguous()
-    return Epoching(before, matrix, epochs.times[kept])
+    before = round(baseline * recorded)
+    length, info = before + round(end * recorded) + 1, mne.create_info(1, recorded, "eeg")
+    rows, step = [], max(1, 2**22 // length)
+    for first in range(0, length, step):
+        impulses = np.eye(min(step, length - first), length, first)[:, None]
+        epochs = mne.EpochsArray(
+            impulses, info, tmin=-before / recorded, baseline=(None, 0), verbose="error"
+        )
+        epochs.resample(rate, verbose="error")
+        kept = epochs.times > start - 0.5 / rate
+        rows.append(torch.from_numpy(epochs.get_data()[:, 0, kept]).float())
+    return Epoching(before, torch.cat(rows).contiguous(), epochs.times[kept])
 
 
 def cut_epochs(
@@ -99,3 +108,53 @@ def whitener(covariance: Tensor) -> Tensor:
     values, vectors = torch.linalg.eigh(covariance)
     inverse = values.rsqrt().where(values > 1e-12 * values.max(), 0)
     return ((vectors * inverse) @ vectors.T).float()
+
+
+class Whitening(NamedTuple):
+    """Each session's whitener.
+
+    Attributes:
+        sessions: The names of the sessions with one of their own.
+        whiteners: (sessions + 1, channels, channels). The last is pooled over all.
+    """
+
+    sessions: np.ndarray
+    whiteners: np.ndarray
+
+    def apply(self, epochs: np.ndarray, sessions: np.ndarray) -> np.ndarray:
+        """Whiten (trials, channels, times), or the same flattened, to float32."""
+        own = {name: row for row, name in enumerate(self.sessions)}
+        result = np.empty(epochs.shape, np.float32)
+        whiteners = torch.from_numpy(self.whiteners)
+        for start in range(0, len(epochs), 4 * _CHUNK):
+            rows = slice(start, start + 4 * _CHUNK)
+            chosen = whiteners[[own.get(name, -1) for name in sessions[rows]]]
+            chunk = torch.from_numpy(epochs[rows].astype(np.float32, order="C"))
+            product = chosen @ chunk.view(*chosen.shape[:2], -1)
+            result[rows] = product.view(chunk.shape)
+        return result
+
+
+def fit_whitening(
+    epochs: np.ndarray, sessions: np.ndarray, training: np.ndarray, kinds: Sequence[str]
+) -> Whitening:
+    """MVNN for (trials, channels, times) over the rows `training`.
+
+    Each of the sensors' `kinds` is first brought to one scale, as volts and teslas lie so
+    far apart that the smaller would count as flat.
+    """
+    names, counts = np.unique(sessions[training], return_counts=True)
+    sums = []
+    for name in names:
+        rows = training[sessions[training] == name]
+        chunks = np.array_split(rows, 1 + len(rows) // 1024)
+        parts = [len(c) * noise_covariance(torch.from_numpy(epochs[c])) for c in chunks]
+        sums.append(torch.stack(parts).sum(0))
+    own = np.flatnonzero(counts >= FEWEST_TRIALS)
+    covariances = [sums[i] / counts[i] for i in own]
+    covariances.append(torch.stack(sums).sum(0) / len(training))
+    alike = torch.from_numpy(np.equal.outer(np.array(kinds), np.array(kinds))).double()
+    variance = alike @ covariances[-1].diagonal() / alike.sum(1)
+    scale = variance.rsqrt().where(variance > 0, 0)
+    whiteners = [whitener(scale[:, None] * c * scale) * scale for c in covariances]
+    return Whitening(names[own], torch.stack(whiteners).float().numpy())

@@ -1,7 +1,7 @@
 """One subject's prepared responses, written once and memory-mapped afterwards.
 
 An entry holds `<split>.npy`, `<split>_images.npy` with the name of each row's image,
-and, if the responses were z-scored, `statistics.npz`.
+and, if the responses were z-scored or whitened, `statistics.npz`.
 """
 
 import math
@@ -15,7 +15,8 @@ from torch import Tensor
 from data_modules.cache import cached
 from data_modules.errors import InputError
 from data_modules.files import write_rows
-from data_modules.preparation.fmri import fit_statistics, upsample
+from data_modules.preparation.eeg import Whitening, fit_whitening
+from data_modules.preparation.fmri import Statistics, fit_statistics, upsample
 from data_modules.progress import track
 from data_modules.readers.base import Trials
 from data_modules.splits import SPLITS
@@ -36,7 +37,8 @@ class Recipe:
         test_repeats: The same for test images.
         crop: The channels to keep, and the range of samples.
         z_score: Whether to z-score, which whitened data does not need.
-        pooled: Whether that takes all sessions as one.
+        pooled: Whether that, or whitening, takes all sessions as one.
+        whiten: Each channel's type of sensor, if the epochs are to be whitened.
     """
 
     shape: tuple[int, ...]
@@ -46,6 +48,7 @@ class Recipe:
     crop: tuple[list[int], tuple[int, int]] | None = None
     z_score: bool = True
     pooled: bool = False
+    whiten: list[str] | None = None
 
 
 def prepare(
@@ -68,12 +71,15 @@ def prepare(
     """
 
     def build(folder: Path) -> None:
-        _write(folder, _joined(blocks, sources, recipe), trials, split, recipe)
+        _write(folder, joined(blocks, sources, recipe), trials, split, recipe)
 
-    return cached("responses", {"fingerprint": fingerprint} | asdict(recipe), build)
+    key = {"fingerprint": fingerprint} | asdict(recipe)
+    if not recipe.whiten:
+        del key["whiten"]  # Format 1's entries have no such key.
+    return cached("responses", key, build)
 
 
-def _joined(
+def joined(
     blocks: Sequence[np.ndarray], sources: Sequence[Path], recipe: Recipe
 ) -> np.ndarray:
     """All trials' values, checked, as (trials, values). One whole block stays mapped."""
@@ -81,7 +87,8 @@ def _joined(
     copy = None
     if recipe.crop or len(blocks) > 1:
         shape = recipe.shape if recipe.crop else blocks[0].shape[1:]
-        copy = np.empty((sum(map(len, blocks)), *shape), np.float32)
+        kind = np.result_type("f4", *(block.dtype for block in blocks if not recipe.crop))
+        copy = np.empty((sum(map(len, blocks)), *shape), kind)
     done = 0
     for block, source in zip(blocks, sources, strict=False):
         for start in range(0, len(block), step):
@@ -107,16 +114,37 @@ def _check_finite(rows: np.ndarray, source: Path, first: int) -> None:
         )
 
 
+def repeats(images: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    """Those of `rows` that each image has, in order of its name."""
+    rows = rows[images[rows].argsort(kind="stable")]
+    return np.split(rows, np.unique(images[rows], return_index=True)[1][1:])
+
+
+def model_rows(
+    trials: np.ndarray,
+    sessions: np.ndarray,
+    scaling: Statistics | Whitening | None,
+    shape: tuple[int, ...],
+    average: bool,
+) -> np.ndarray:
+    """(trials, values) scaled, averaged if asked, and brought to (rows, *shape)."""
+    if isinstance(scaling, Statistics):
+        x = scaling.z_score(trials, sessions)
+    else:
+        x = scaling.apply(trials, sessions) if scaling else trials.astype(np.float32)
+    x = x.mean(0, keepdims=True) if average else x
+    return upsample(x, math.prod(shape)).reshape(-1, *shape)
+
+
 def _repeats(images: np.ndarray, rows: np.ndarray, first: int | None) -> list[np.ndarray]:
     """The rows of each image, by name, cut to the `first` so many."""
-    rows = rows[images[rows].argsort(kind="stable")]
-    repeats = np.split(rows, np.unique(images[rows], return_index=True)[1][1:])
-    if first and first > (most := max(map(len, repeats))):
+    groups = repeats(images, rows)
+    if first and first > (most := max(map(len, groups))):
         raise InputError(
             f"The first {first} repeats were asked for, but these images have at most "
             f"{most}. Lower --data.repeats or --data.test_repeats, or set it to null."
         )
-    return [each[:first] for each in repeats]
+    return [each[:first] for each in groups]
 
 
 def _write(
@@ -138,16 +166,18 @@ def _write(
         if len(rows := np.flatnonzero(sides == side))
     }
     training = np.sort(np.concatenate(groups["train"]))
-    statistics = fit_statistics(responses, sessions, training) if recipe.z_score else None
-    if statistics:
-        np.savez(folder / "statistics.npz", **statistics._asdict())
+    scaling: Statistics | Whitening | None = None
+    if recipe.whiten:
+        epochs = responses.reshape(-1, *recipe.shape)
+        scaling = fit_whitening(epochs, sessions, training, recipe.whiten)
+    elif recipe.z_score:
+        scaling = fit_statistics(responses, sessions, training)
+    if scaling:
+        np.savez(folder / "statistics.npz", **scaling._asdict())
     values = math.prod(recipe.shape)
 
     def prepared(rows: np.ndarray, average: bool) -> np.ndarray:
-        x = responses[rows]
-        x = statistics.z_score(x, sessions[rows]) if statistics else x.astype(np.float32)
-        x = x.mean(0, keepdims=True) if average else x
-        return upsample(x, values).reshape(-1, *recipe.shape)
+        return model_rows(responses[rows], sessions[rows], scaling, recipe.shape, average)
 
     for side, parts in groups.items():
         if average := side != "train" or recipe.average:
@@ -166,6 +196,14 @@ def load(entry: Path, side: str) -> tuple[Tensor, list[str]]:
     """One split's responses, memory-mapped, and the name of each row's image."""
     names = np.load(entry / f"{side}_images.npy").tolist()
     return mapped(entry / f"{side}.npy"), names
+
+
+def load_scaling(entry: Path, recipe: Recipe) -> Statistics | Whitening | None:
+    """What the entry's responses were z-scored or whitened with."""
+    if not recipe.whiten and not recipe.z_score:
+        return None
+    with np.load(entry / "statistics.npz") as file:
+        return Whitening(**file) if recipe.whiten else Statistics(**file)
 
 
 def size(entry: Path) -> int:

@@ -8,6 +8,7 @@ from data_modules.readers.nsd_algonauts import Algonauts
 from data_modules.readers.nsd_mindeye import MindEye
 from data_modules.readers.nsd_mindeye2 import MindEye2
 from data_modules.readers.nsd_raw import RawNSD
+from data_modules.readers.parts import resembles
 from data_modules.readers.plain import Plain
 from data_modules.readers.things_neurobridge import NeuroBridgeThingsEEG
 from data_modules.readers.things_pickled import PreprocessedThingsEEG, UBPThingsEEG
@@ -41,6 +42,8 @@ def recognise(root: Path) -> type[Layout]:
         )
     if not found and (root / "nsddata").is_dir():
         return RawNSD  # It will name the betas that are missing.
+    if not found and any(map(resembles, root.glob("sub-*/"))):
+        return Plain  # Other layouts' folders may hold such files too, so this comes last.
     if not found:
         expected = "; or ".join(f"{each.name}, with {each.signs}" for each in LAYOUTS)
         raise InputError(

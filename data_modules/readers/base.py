@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from data_modules.errors import InputError
 from data_modules.images import Images
+
+if TYPE_CHECKING:
+    from data_modules.readers.intake import Intake
 
 SIMULATED = "simulated.json"
 """The file that marks a data set as simulated."""
@@ -157,6 +160,10 @@ class Layout(ABC):
 
     def axes(self, subject: str) -> Axes | None:
         """The channels' names and the samples' times, if the files have them."""
+        return None
+
+    def intake(self, subject: str) -> "Intake | None":
+        """How more of the subject's files become such responses, if not as arrays."""
         return None
 
     def timing(self, subject: str) -> Timing | None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from data_modules.errors import InputError
 from data_modules.readers.base import Layout
+from data_modules.readers.intake import Intake
 from data_modules.readers.nsd_design import AGAIN
 from data_modules.readers.nsd_rois import GENERAL, Region, find_region
 
@@ -147,6 +148,9 @@ class NSDLayout(Layout):
             if all(path.exists() for path in region.files)
         }
         return Columns(self.coordinates(subject, mask), rois)
+
+    def intake(self, subject: str) -> Intake:
+        return Intake(columns=self.mask(subject))
 
     def describe(self, subject: str) -> dict[str, Any]:
         rois = {name: int(r.read().sum()) for name, r in self._chosen(subject).items()}

@@ -14,6 +14,7 @@ from data_modules.files import write_rows
 from data_modules.images import ImageBrick
 from data_modules.progress import track
 from data_modules.readers.base import Trials
+from data_modules.readers.intake import Intake
 from data_modules.readers.nsd import NSDLayout, image_names, number
 from data_modules.readers.nsd_design import AGAIN, DESIGN, Design, find_file, read_design
 from data_modules.readers.nsd_rois import (
@@ -23,8 +24,15 @@ from data_modules.readers.nsd_rois import (
     atlas_regions,
     read_ctab,
 )
-from data_modules.readers.nsd_volumes import SUFFIXES, read_session, read_shape, read_volume
+from data_modules.readers.nsd_volumes import (
+    SCALE,
+    SUFFIXES,
+    read_session,
+    read_shape,
+    read_volume,
+)
 from data_modules.readers.tables import read_table
+from data_modules.readers.volumes import Grid, affine_of
 
 STIMULI = "nsddata_stimuli/stimuli/nsd/nsd_stimuli.hdf5"
 ROIS = "nsddata/ppdata/subj{:02d}/func1pt8mm/roi"
@@ -100,6 +108,10 @@ class RawNSD(NSDLayout):
         if path.name == Path(MASK).name:
             self.check_voxels(subject, path, int((volume > 0).sum()))
         return volume
+
+    def intake(self, subject: str) -> Intake:
+        files = (path for path in self.sources(subject) if path.suffix == ".gz")
+        return Intake(Grid(self.mask(subject), affine_of(next(files))), divisor=SCALE)
 
     def coordinates(self, subject: str, mask: np.ndarray) -> np.ndarray:
         return np.argwhere(mask)

@@ -11,6 +11,7 @@ from isal import igzip
 
 from data_modules.errors import reading
 from data_modules.readers.nsd_design import AGAIN
+from data_modules.readers.volumes import masked
 
 SCALE = 300
 """Integer betas are this many times the percent signal change."""
@@ -59,14 +60,8 @@ def read_session(path: Path, mask: np.ndarray) -> np.ndarray:
 def _from_nifti(path: Path, mask: np.ndarray) -> np.ndarray:
     # A volume lies in the file with X fastest, and volumes follow one another.
     places = np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
-    parts, step = [], max(1, 2**20 // mask.size)
     with _nifti(path) as image:
-        for start in range(0, image.shape[3], step):
-            volumes = image.dataobj[..., start : start + step].T
-            parts.append(volumes.reshape(len(volumes), -1).take(places, 1))
-        # gzip compares its checksum only at the end of the stream.
-        image.file_map["image"].fileobj.read()  # type: ignore[union-attr]
-    return np.concatenate(parts)
+        return masked(image, places)
 
 
 def _from_hdf5(path: Path, mask: np.ndarray) -> np.ndarray:

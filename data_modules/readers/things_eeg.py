@@ -13,6 +13,7 @@ import numpy as np
 from data_modules.errors import InputError, listed
 from data_modules.files import write_json, write_rows
 from data_modules.readers.base import SIMULATED, UNUSED, Axes, Layout, Trials
+from data_modules.readers.intake import Intake
 from data_modules.readers.things_images import ThingsImages, concept
 
 SIDES = ("train", "test")
@@ -137,6 +138,10 @@ class ThingsEEG(Layout):
 
     def responses(self, subject: str) -> list[np.ndarray]:
         return [block.epochs for block in self.blocks(subject)]
+
+    def intake(self, subject: str) -> Intake:
+        codes = {side: list(self.images.rows[side]) for side in SIDES}
+        return Intake(axes=self.axes(subject), codes=codes)
 
     def _shared_concepts(self) -> set[str]:
         train, test = (set(map(concept, self.images.rows[side])) for side in SIDES)

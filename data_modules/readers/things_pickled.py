@@ -4,6 +4,7 @@ They cannot be memory-mapped, so each file is converted once.
 """
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -39,14 +40,14 @@ class _Pickled(ThingsEEG):
     def holds(cls, folder: Path) -> bool:
         return any((folder / name).exists() for name in cls.files)
 
+    @classmethod
     @abstractmethod
-    def _rows(self, content: dict[str, Any]) -> tuple[list[Any], np.ndarray]:
+    def _rows(cls, content: dict[str, Any]) -> tuple[list[Any], np.ndarray]:
         """Each row's image as `Block.shown` has it, and the repeats in order of time."""
 
+    @classmethod
     @abstractmethod
-    def _origin(
-        self, content: dict[str, Any], times: list[float]
-    ) -> tuple[str, str | None]:
+    def _origin(cls, content: dict[str, Any], times: list[float]) -> tuple[str, str | None]:
         """`Axes.origin` and `Axes.whitening`."""
 
     def sources(self, subject: str) -> list[Path]:
@@ -62,19 +63,26 @@ class _Pickled(ThingsEEG):
 
     def _convert(self, source: Path, side: str, folder: Path) -> None:
         content = load_dict(source, (self.array, "ch_names", "times"))
+        write_block(folder, side, *self.unpack(content, source), {})
+
+    @classmethod
+    def unpack(
+        cls, content: dict[str, Any], source: Path
+    ) -> tuple[Iterator[np.ndarray], list[Any], Axes]:
+        """A file's epochs, an image at a time, with `Block.shown` and `Block.axes`."""
         with reading(
             source, "epochs (images, repeats, channels, times)", "Download it again."
         ):
-            epochs, names = content[self.array], list(map(str, content["ch_names"]))
+            epochs, names = content[cls.array], list(map(str, content["ch_names"]))
             if epochs.ndim != 4 or epochs.shape[2] != len(names) or not epochs.size:
                 raise ValueError(f"it has {len(names)} names for the shape {epochs.shape}")
             times = sample_times(source, content["times"], epochs.shape[3])
-            images, repeats = self._rows(content)
-            origin = self._origin(content, times)
+            images, repeats = cls._rows(content)
+            origin = cls._origin(content, times)
         channels = front_to_back(names)
         axes = Axes([names[i] for i in channels], times, *origin)
         chunks = (image[repeats[:, None], channels] for image in epochs)
-        write_block(folder, side, chunks, [i for i in images for _ in repeats], axes, {})
+        return chunks, [i for i in images for _ in repeats], axes
 
 
 class PreprocessedThingsEEG(_Pickled):
@@ -85,15 +93,15 @@ class PreprocessedThingsEEG(_Pickled):
     files = ("preprocessed_eeg_training.npy", "preprocessed_eeg_test.npy")
     array = "preprocessed_eeg_data"
 
-    def _rows(self, content: dict[str, Any]) -> tuple[list[Any], np.ndarray]:
-        images, repeats = content[self.array].shape[:2]
+    @classmethod
+    def _rows(cls, content: dict[str, Any]) -> tuple[list[Any], np.ndarray]:
+        images, repeats = content[cls.array].shape[:2]
         # These files shuffle the repeats. Undone, the first n are the same in all layouts.
         shuffle = np.random.RandomState(SEED).permutation(repeats)
         return list(range(1, images + 1)), shuffle.argsort()
 
-    def _origin(
-        self, content: dict[str, Any], times: list[float]
-    ) -> tuple[str, str | None]:
+    @classmethod
+    def _origin(cls, content: dict[str, Any], times: list[float]) -> tuple[str, str | None]:
         if times[0] >= 0:
             return "NICE/ATM", _ON_TRAINING
         if "stim" in content["ch_names"]:
@@ -109,14 +117,14 @@ class UBPThingsEEG(_Pickled):
     files = ("train.pt", "test.pt")
     array = "eeg"
 
-    def _rows(self, content: dict[str, Any]) -> tuple[list[Any], np.ndarray]:
-        paths = np.asarray(content["img"]).reshape(len(content[self.array]), -1)[:, 0]
+    @classmethod
+    def _rows(cls, content: dict[str, Any]) -> tuple[list[Any], np.ndarray]:
+        paths = np.asarray(content["img"]).reshape(len(content[cls.array]), -1)[:, 0]
         images = ["/".join(str(path).replace("\\", "/").split("/")[-2:]) for path in paths]
-        return images, np.arange(content[self.array].shape[1])
+        return images, np.arange(content[cls.array].shape[1])
 
-    def _origin(
-        self, content: dict[str, Any], times: list[float]
-    ) -> tuple[str, str | None]:
+    @classmethod
+    def _origin(cls, content: dict[str, Any], times: list[float]) -> tuple[str, str | None]:
         # Its variant without whitening holds volts.
-        in_volts = np.abs(content[self.array][0]).max() < 0.01
+        in_volts = np.abs(content[cls.array][0]).max() < 0.01
         return "UBP", None if in_volts else _ON_TRAINING

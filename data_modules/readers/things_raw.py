@@ -1,10 +1,12 @@
 """THINGS-EEG2's raw recordings, preprocessed as its published 250 Hz copies were."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from data_modules.cache import cached, file_digest
@@ -12,8 +14,12 @@ from data_modules.channels import front_to_back
 from data_modules.errors import InputError, listed, reading
 from data_modules.pickles import load_dict
 from data_modules.preparation import eeg
+from data_modules.preparation.cleaning import Cleaning
+from data_modules.preparation.cutting import Cut
 from data_modules.progress import track
 from data_modules.readers.base import Axes
+from data_modules.readers.intake import Intake
+from data_modules.readers.parts import session_of
 from data_modules.readers.things_eeg import (
     SEED,
     SIDES,
@@ -29,6 +35,7 @@ TARGET = 99_999
 KEPT = {"train": 2, "test": 20}
 """How many of an image's trials a session keeps."""
 
+_COVARIANCE = "covariance.npy"
 _KEYS = ("raw_eeg_data", "ch_names", "sfreq")
 
 
@@ -101,10 +108,34 @@ def _prepare_session(sources: tuple[Path, Path], folder: Path) -> None:
     for side, source in zip(SIDES, sources, strict=True):
         epochs, codes, axes, counts = cut_recording(load_dict(source, _KEYS), source, side)
         if side == "train":
-            whitener, fitted = eeg.whitener(eeg.noise_covariance(epochs)), axes
+            np.save(folder / _COVARIANCE, covariance := eeg.noise_covariance(epochs))
+            whitener, fitted = eeg.whitener(covariance), axes
         fitted.check_same(sources[0], axes, source)
         whitened = ((whitener @ chunk).numpy() for chunk in epochs.split(128))
         write_block(folder, side, whitened, codes.tolist(), axes, counts)
+
+
+def _entry(pair: tuple[Path, Path]) -> Path:
+    """A session's whitened epochs in the cache."""
+    key = {"raw": [file_digest(path) for path in pair]}
+    if len(set(key["raw"])) == 1:
+        raise InputError(
+            f"{pair[0]} and {pair[1]} are the same recording, which would leak. "
+            "Download both again."
+        )
+    return cached("epochs", key, partial(_prepare_session, pair))
+
+
+def _covariance(pair: tuple[Path, Path]) -> Tensor:
+    """What a session was whitened with. An entry need not hold it."""
+
+    def estimate(folder: Path) -> None:
+        epochs = cut_recording(load_dict(pair[0], _KEYS), pair[0], "train").epochs
+        np.save(folder / _COVARIANCE, eeg.noise_covariance(epochs))
+
+    if not ((entry := _entry(pair)) / _COVARIANCE).exists():
+        entry = cached("epochs", {"noise": file_digest(pair[0])}, estimate)
+    return torch.from_numpy(np.load(entry / _COVARIANCE))
 
 
 class RawThingsEEG(ThingsEEG):
@@ -134,12 +165,26 @@ class RawThingsEEG(ThingsEEG):
         blocks: list[Block] = []
         sessions = self._sessions(subject)
         for pair in track(sessions, len(sessions), f"Preprocessing {subject}"):
-            key = {"raw": [file_digest(path) for path in pair]}
-            if len(set(key["raw"])) == 1:
-                raise InputError(
-                    f"{pair[0]} and {pair[1]} are the same recording, which would leak. "
-                    "Download both again."
-                )
-            entry = cached("epochs", key, partial(_prepare_session, pair))
-            blocks += map(partial(read_block, entry), SIDES, pair)
+            blocks += map(partial(read_block, _entry(pair)), SIDES, pair)
         return blocks
+
+    def intake(self, subject: str) -> Intake:
+        sessions, axes = self._sessions(subject), self.axes(subject)
+        own = list(map(_covariance, sessions))
+        whiteners = [eeg.whitener(each) for each in (*own, torch.stack(own).mean(0))]
+        names = np.array([session_of(train) or "?" for train, _ in sessions])
+        kinds = ["eeg"] * len(axes.channels)
+        return replace(
+            super().intake(subject),
+            cut=Cut(
+                axes.channels,
+                kinds,
+                [],
+                axes.times,
+                (0, 1),
+                axes.rate,
+                eeg.BASELINE,
+                Cleaning(),
+            ),
+            whitening=eeg.Whitening(names, torch.stack(whiteners).numpy()),
+        )

@@ -1,0 +1,155 @@
+"""From a user's recordings to epochs: the same channels and times from every file."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from data_modules.errors import InputError
+from data_modules.preparation import eeg
+from data_modules.preparation.cleaning import Cleaning
+from data_modules.readers.base import Timing
+from data_modules.readers.recordings import Recording
+
+MOST_SAMPLES = 40_000
+"""The longest epoch, in recorded samples."""
+
+OUTSIDE = "epochs that reach outside the recording"
+MARKED = "epochs in stretches marked as bad"
+LARGE = "epochs over the amplitude limit"
+
+_FASTEST = 0.015
+"""Saved epochs that lie fewer seconds apart carry numbers, not onsets."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How one subject's recordings become epochs, in terms that JSON can hold.
+
+    Attributes:
+        channels: The channels to keep, in the order that models get them.
+        kinds: Their types.
+        others: More channels that go into an average reference.
+        times: The samples to keep, in seconds.
+        window: The start and the end that those were chosen by.
+        rate: Their rate.
+        baseline: The seconds before an onset whose mean is subtracted. None if the
+            recordings were epochs already.
+        cleaning: What is done first.
+    """
+
+    channels: list[str]
+    kinds: list[str]
+    others: list[str]
+    times: list[float]
+    window: tuple[float, float]
+    rate: float
+    baseline: float | None
+    cleaning: Cleaning
+
+    def apply(
+        self, recording: Recording, onsets: np.ndarray | None
+    ) -> tuple[np.ndarray, Timing]:
+        """The epochs, (trials, channels, times). Those that have a fault are zero."""
+        import mne
+
+        if recording.continuous and self.baseline is None:
+            raise InputError(
+                f"{recording.path} is continuous, but the subject's other responses were "
+                "epochs. Cut it into epochs in the same way, and save those."
+            )
+        kept = recording.named(self.channels)
+        references = recording.named(self.cleaning.references)
+        needed = dict.fromkeys([*kept, *recording.named(self.others), *references])
+        with recording.reading(), mne.use_log_level("error"):
+            data = recording.load(list(needed))
+            self.cleaning.apply(data, references, recording.path)
+            bad = np.isin(kept, data.info["bads"])
+            limits = np.where(bad, np.inf, self.cleaning.limits(self.kinds))
+            data.pick(kept)
+            if onsets is None:
+                epochs, spans, faults = self._from_epochs(data, limits, recording)
+            else:
+                epochs, spans, faults = self._from_stream(data, limits, onsets)
+        epochs[:, bad], epochs[faults != ""] = 0, 0
+        return epochs, Timing(spans, faults.tolist())
+
+    def _epoching(self, recorded: float) -> eeg.Epoching:
+        assert self.baseline is not None
+        return whole_epoching(recorded, self.rate, self.window, self.baseline)
+
+    def _from_stream(
+        self, raw: Any, limits: np.ndarray, onsets: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        rate, signal = raw.info["sfreq"], raw.get_data()
+        how = self._epoching(rate)
+        spans = onsets[:, None] - how.before + [0, len(how.matrix) - 1]
+        faults = np.full(len(onsets), "", object)
+        notes = raw.annotations
+        for start, length, text in zip(
+            notes.onset, notes.duration, notes.description, strict=True
+        ):
+            if text.lower().startswith("bad"):
+                first = (start - raw.first_time) * rate
+                faults[
+                    (spans[:, 1] + 1 > first) & (spans[:, 0] < first + length * rate)
+                ] = MARKED
+        faults[(spans[:, 0] < 0) | (spans[:, 1] >= signal.shape[1])] = OUTSIDE
+        for row in np.flatnonzero(faults == "") if np.isfinite(limits).any() else ():
+            if (
+                np.ptp(signal[:, spans[row, 0] : spans[row, 1] + 1], axis=1) > limits
+            ).any():
+                faults[row] = LARGE
+        epochs = np.zeros((len(onsets), len(signal), len(self.times)), np.float32)
+        good = faults == ""
+        epochs[good] = eeg.cut_epochs(signal, list(range(len(signal))), onsets[good], how)
+        return epochs, spans, faults
+
+    def _from_epochs(
+        self, saved: Any, limits: np.ndarray, recording: Recording
+    ) -> tuple[np.ndarray, ...]:
+        faults = np.full(len(saved), "", object)
+        if np.isfinite(limits).any():
+            faults[(np.ptp(saved.get_data(copy=False), axis=2) > limits).any(1)] = LARGE
+        if self.baseline is None:
+            if not np.isclose(recording.rate, self.rate):
+                saved.resample(self.rate)
+            first, length = self.times[0], len(self.times)
+        else:
+            how = self._epoching(recording.rate)
+            first, length = -how.before / recording.rate, len(how.matrix)
+        rate = saved.info["sfreq"]
+        start = round((first - saved.times[0]) * rate)
+        if start < 0 or start + length > len(saved.times):
+            raise InputError(
+                f"{recording.path} has epochs from {saved.times[0]:g} to "
+                f"{saved.times[-1]:g} s. Expected {first:g} to "
+                f"{first + (length - 1) / rate:g} s at least, as for the subject's others."
+            )
+        values = saved.get_data(copy=False)[..., start : start + length]
+        if self.baseline is not None:
+            signal, onsets = np.hstack(values), how.before + length * np.arange(len(values))
+            values = eeg.cut_epochs(signal, list(range(len(signal))), onsets, how).numpy()
+        # Events count samples at the rate of the recording that they were cut from.
+        original = float(np.ravel(getattr(saved, "_raw_sfreq", recording.rate))[0])
+        used = [first, first + (length - 1) / rate, *(saved.baseline or ())]
+        spans = saved.events[:, :1] + np.round(original * np.array([min(used), max(used)]))
+        if len(saved) < 2 or np.median(np.diff(np.sort(spans[:, 0]))) < _FASTEST * original:
+            spans = np.arange(len(saved))[:, None].repeat(2, 1)
+        return values.astype(np.float32), spans.astype(int), faults
+
+
+def whole_epoching(
+    recorded: float, rate: float, window: tuple[float, float], baseline: float
+) -> eeg.Epoching:
+    """As many samples as the window has at `rate`, whatever the recording's own."""
+    start, end = window
+    if (baseline + end) * recorded > MOST_SAMPLES:
+        raise InputError(
+            f"An epoch of {baseline + end:g} s at {recorded:g} Hz has more than "
+            f"{MOST_SAMPLES:,} samples. Give --data.window in seconds, or downsample first."
+        )
+    count = int((end - start) * rate + 1e-6)
+    while len((how := eeg.epoching(recorded, rate, start, end, baseline)).times) < count:
+        end += 1 / rate
+    return eeg.Epoching(how.before, how.matrix[:, :count].contiguous(), how.times[:count])

@@ -1,0 +1,192 @@
+"""A subject's new responses, prepared as a finished run prepared its own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from data_modules.cache import digest
+from data_modules.errors import InputError, listed
+from data_modules.images import Spellings
+from data_modules.preparation import store
+from data_modules.preparation.exported import Exported
+from data_modules.readers.intake import check_array
+from data_modules.readers.listings import SPLIT_WORDS
+from data_modules.readers.new_files import NewTrials, conformed, read_new
+from data_modules.readers.parts import label
+from data_modules.subjects import select_subjects
+
+_CHUNK = 256
+
+
+class Prepared(NamedTuple):
+    """Responses for a model, (rows, *shapes.response) in float32, and each row's name."""
+
+    responses: np.ndarray
+    names: list[str]
+
+
+class Preparer:
+    """Turns one subject's responses into a model's input. It needs no data set or cache.
+
+    Trials of one image are averaged as in evaluation, and come in order of its name.
+    Trials with no image each stand alone, as `row 1`, `row 2` and so on. A session that
+    training did not have, or none, gets the statistics pooled over sessions.
+
+    Attributes:
+        subject: The subject's name.
+        shape: The shape of one trial in an array that it takes.
+    """
+
+    def __init__(self, exported: Exported) -> None:
+        self._own, self.subject, self.shape = exported, exported.subject, exported.shape
+        self._spellings = Spellings(exported.known.names, Path("the run"))
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | Path,
+        subject: str | int | None = None,
+        shape: Sequence[int] | None = None,
+    ) -> Self:
+        """Open what a DataModule's `export` wrote.
+
+        Args:
+            folder: Where it was written.
+            subject: Such as 1 or `sub-01`. It may be left out if there is only one.
+            shape: The model's `shapes.response`. With it, a folder that has z-scoring
+                statistics alone serves arrays.
+        """
+        folder = Path(folder).expanduser()
+        present = sorted(path.stem for path in folder.glob("[!.]*.npz"))
+        if not present:
+            raise InputError(
+                f"{folder} holds no subject's preparation, without which a model cannot "
+                "read new responses. Restore the run's own files, or fit it again."
+            )
+        try:
+            (name,) = select_subjects(subject, present)
+        except (InputError, ValueError):
+            raise InputError(
+                f"The subject is {subject or 'not named'}, but the run has "
+                f"{listed(present, 20)}. Name one of those."
+            ) from None
+        return cls(Exported.read(folder, name, tuple(shape) if shape else None))
+
+    def read(
+        self, file: str | Path, table: str | Path | None = None, split: str | None = None
+    ) -> Prepared:
+        """Prepare a file of responses.
+
+        Args:
+            file: An array, NIfTI betas, epochs, a continuous recording, a file in the
+                format of the run's public data set, or a subject's folder with its tables.
+            table: The file's trials or events. A continuous recording needs one, and
+                otherwise takes the one that is named after it.
+            split: Keep only the trials that are `train`, `val` or `test`: by the run's
+                own split, or for other images by the table's column.
+        """
+        if split is not None and split.casefold() not in SPLIT_WORDS:
+            raise InputError(f"The split is '{split}'. Write train, val or test.")
+        split = split and SPLIT_WORDS[split.casefold()]
+        listing = Path(table).expanduser() if table else None
+        new = read_new(
+            Path(file).expanduser(), listing, self._own.intake, self.shape, split
+        )
+        return self._finish(new, split)
+
+    def prepare(
+        self,
+        responses: Any,
+        images: Sequence[str] | None = None,
+        sessions: Sequence[str | int] | None = None,
+    ) -> Prepared:
+        """Prepare an array, (trials, *shape), with each trial's image and session if known.
+
+        For a run on recordings, it holds epochs that are cut but not yet whitened.
+        """
+        source, array = Path("The array"), np.asarray(responses)
+        array = check_array(array[None] if array.shape == self.shape else array, source)
+        for name, given in (("images", images), ("sessions", sessions)):
+            if given is not None and len(given) != len(array):
+                raise InputError(
+                    f"There are {len(array):,} responses, but {len(given):,} {name}. Give "
+                    "one for each."
+                )
+        new = NewTrials(
+            [conformed(array, source, self._own.intake, self.shape)],
+            [source],
+            None if images is None else list(map(str, images)),
+            [""] * len(array) if sessions is None else [label(str(s)) for s in sessions],
+            None,
+            [""] * len(array),
+        )
+        return self._finish(new, None)
+
+    def _name(self, written: str) -> str:
+        """The run's name for an image, which a table may write after the images' folder."""
+        first, _, inside = written.replace("\\", "/").removeprefix("./").partition("/")
+        name = self._spellings.find(written)
+        if not name and first.casefold() in ("images", "stimuli"):
+            name = self._spellings.find(inside)
+        return self._own.known.names[name] if name else written
+
+    def _sides(self, images: list[str], stated: list[str] | None) -> list[str]:
+        known = self._own.known
+        if digest(images) == known.trials:
+            return known.sides
+        pairs = zip(images, stated or [""] * len(images), strict=True)
+        return [(known.splits or {}).get(name, side) for name, side in pairs]
+
+    def _finish(self, new: NewTrials, split: str | None) -> Prepared:
+        own, recipe = self._own, self._own.recipe
+        sessions, usable = np.array(new.sessions), np.array(new.faults) == ""
+        spelled = {name: self._name(name) for name in set(new.images or ())}
+        images = [spelled[name] for name in new.images or ()]
+        if split:
+            usable &= (
+                np.array(self._sides(images, new.splits)) == split if images else False
+            )
+        if not len(rows := np.flatnonzero(usable)):
+            faults = listed(sorted(set(filter(None, new.faults))))
+            raise InputError(
+                f"{new.sources[0]} has no usable trials"
+                + (f": they are {faults}." if all(new.faults) else "")
+                + f" in the split '{split}'. Name no split, or give a table with the "
+                "columns 'image' and 'split'." * (not all(new.faults))
+            )
+        blocks = new.blocks
+        if whitening := own.intake.whitening:
+            blocks = [whitening.apply(np.concatenate(blocks), sessions)]
+        values = store.joined(blocks, new.sources, recipe)
+        if images:
+            most = recipe.test_repeats if split in (None, "test") else recipe.repeats
+            groups = [each[:most] for each in store.repeats(np.array(images), rows)]
+            names = [images[each[0]] for each in groups]
+        else:
+            groups = np.array_split(rows, 1 + len(rows) // _CHUNK)
+            names = [f"row {row + 1}" for row in rows]
+        if recipe.whiten or (own.intake.axes and own.intake.axes.whitening):
+            self._check_units(
+                values[rows[:_CHUNK]], sessions[rows[:_CHUNK]], new.sources[0]
+            )
+        chunks = [
+            store.model_rows(
+                values[g], sessions[g], own.scaling, recipe.shape, bool(images)
+            )
+            for g in groups
+        ]
+        return Prepared(np.concatenate(chunks), names)
+
+    def _check_units(self, values: np.ndarray, sessions: np.ndarray, source: Path) -> None:
+        """Whitened noise has a deviation near 1, so volts for microvolts are evident."""
+        own = self._own
+        epochs = store.model_rows(values, sessions, own.scaling, own.recipe.shape, False)
+        size = float(np.median(epochs.std(2).max(1)))
+        if epochs.shape[2] > 1 and not 1 / 300 < size < 300:
+            raise InputError(
+                f"{source} has values about {size:.2g} times as large as those that "
+                f"{self.subject} was trained on. Give them in the same units, and whitened "
+                "only if the run's data came whitened."
+            )

@@ -1,0 +1,168 @@
+"""NIfTI betas and their mask. A file is never held whole in memory."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import nibabel
+import numpy as np
+from isal import igzip
+from nibabel import orientations
+
+from data_modules.errors import InputError, listed, reading
+
+FIT_A_GLM = (
+    "Expected one volume of betas for each trial. From a BOLD time series, estimate those "
+    "first with GLMsingle or nilearn's first-level GLM."
+)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with reading(path, "a NIfTI file", "Write it again, such as with nibabel.save."):
+        image: Any = nibabel.load(path)
+        if path.suffix.lower() != ".gz":
+            yield image
+            return
+        # Inflating is most of the work, and ISA-L does it much faster than zlib.
+        with igzip.open(path) as stream:
+            yield type(image).from_stream(stream)
+
+
+def count(path: Path) -> int:
+    """The number of volumes in a file."""
+    with _opened(path) as image:
+        return int(np.prod(image.shape[3:]))
+
+
+def affine_of(path: Path) -> np.ndarray:
+    """A file's map from voxels to millimetres."""
+    with _opened(path) as image:
+        return np.asarray(image.affine)
+
+
+def _is_bold(path: Path) -> bool:
+    name = path.name.casefold()
+    return bool(re.search(r"(?<![a-z])bold(?![a-z])", name)) and "beta" not in name
+
+
+def betas_among(paths: list[Path], alone: bool) -> list[Path]:
+    """The files with several volumes. If they are `alone` in a folder, some must be."""
+    series = [path for path in paths if count(path) > 1]
+    betas = [path for path in series if not _is_bold(path)]
+    if alone and paths and not betas:
+        if series:
+            raise InputError(f"{series[0]} is named as a BOLD time series. {FIT_A_GLM}")
+        raise InputError(
+            f"{paths[0].parent} has only single volumes: {listed(p.name for p in paths)}. "
+            "Expected a 4-D file of betas beside the mask. nibabel.concat_images joins "
+            "volumes into one."
+        )
+    return betas
+
+
+def mask_among(paths: list[Path], folder: Path) -> Path:
+    """The one mask among the files `paths` that go with `folder`."""
+    single = [path for path in paths if count(path) == 1]
+    masks = [path for path in single if "mask" in path.name.casefold()]
+    masks = masks or [path for path in single if "roi" in path.name.casefold()] or single
+    if len(masks) != 1:
+        raise InputError(
+            f"The betas in {folder} need one mask, a 3-D NIfTI file, but there is "
+            f"{listed(path.name for path in masks)}. Keep one there, named mask.nii.gz."
+        )
+    return masks[0]
+
+
+def _turned(shape: tuple[int, ...], affine: np.ndarray, onto: "Grid") -> np.ndarray | None:
+    """The flips and swaps that put a volume on the grid `onto`, if there are any."""
+    own, wanted = map(orientations.io_orientation, (affine, onto.affine))
+    turn = orientations.ornt_transform(own, wanted)
+    moved = affine @ orientations.inv_ornt_aff(turn, shape)
+    fits = tuple(np.array(shape)[turn[:, 0].argsort()]) == onto.mask.shape
+    return turn if fits and np.allclose(moved, onto.affine, atol=1e-3) else None
+
+
+def _summary(shape: tuple[int, ...], affine: np.ndarray) -> str:
+    size = " × ".join(f"{x:.4g}" for x in nibabel.affines.voxel_sizes(affine))
+    corner = ", ".join(f"{x:.5g}" for x in affine[:3, 3])
+    return f"{' × '.join(map(str, shape))} voxels of {size} mm from ({corner})"
+
+
+class Grid(NamedTuple):
+    """A mask, whose voxels in C order are the responses' columns, and where it lies."""
+
+    mask: np.ndarray
+    affine: np.ndarray
+
+    @classmethod
+    def read(cls, mask: Path, betas: Path) -> "Grid":
+        """The mask, in the orientation of the betas."""
+        with _opened(betas) as image:
+            theirs = cls(np.empty(image.shape[:3], bool), image.affine)
+        with _opened(mask) as image:
+            values = np.nan_to_num(image.get_fdata()).reshape(image.shape[:3])
+            if (turn := _turned(values.shape, image.affine, theirs)) is None:
+                raise InputError(
+                    f"{mask} is on another grid than {betas.name}: "
+                    f"{_summary(values.shape, image.affine)}, against "
+                    f"{_summary(theirs.mask.shape, theirs.affine)}. Resample the mask to "
+                    "the betas, such as with nilearn.image.resample_to_img."
+                )
+        if not (values > 0.5).any() or not np.allclose(values, values.round(), atol=0.01):
+            raise InputError(
+                f"{mask} has values from {values.min():g} to {values.max():g}. Expected "
+                "whole numbers that are above 0 in the voxels to use. Threshold it."
+            )
+        return cls(orientations.apply_orientation(values > 0.5, turn), theirs.affine)
+
+    def betas(self, path: Path) -> np.ndarray:
+        """A file's masked volumes as they are stored, (trials, voxels)."""
+        with _opened(path) as image:
+            shape, header = image.shape[:3], image.header
+            if (turn := _turned(shape, image.affine, self)) is None:
+                raise InputError(
+                    f"{path} is on another grid than the mask: "
+                    f"{_summary(shape, image.affine)}, against "
+                    f"{_summary(self.mask.shape, self.affine)}. Align the betas with the "
+                    "subject's others, and resample them to that grid."
+                )
+            if len(image.shape) > 4 or image.get_data_dtype().kind not in "iuf":
+                raise ValueError(f"it holds {image.get_data_dtype()} of {image.shape}")
+            # A volume lies in the file with X fastest, and volumes follow one another.
+            index = np.arange(self.mask.size).reshape(shape, order="F")
+            places = orientations.apply_orientation(index, turn)[self.mask]
+            betas = masked(image, places)
+        if _is_bold(path) or _is_time_series(betas, header):
+            raise InputError(f"{path} looks like a BOLD time series. {FIT_A_GLM}")
+        return betas
+
+
+def masked(image: Any, places: np.ndarray) -> np.ndarray:
+    """Each volume's values at `places`, which count its voxels in the file's order."""
+    size = int(np.prod(image.shape[:3]))
+    if len(image.shape) == 3:
+        parts = [np.asarray(image.dataobj).T.reshape(1, -1).take(places, 1)]
+    else:
+        step = max(1, 2**20 // size)
+        parts = [
+            image.dataobj[..., start : start + step].T.reshape(-1, size).take(places, 1)
+            for start in range(0, image.shape[3], step)
+        ]
+    if stream := image.file_map["image"].fileobj:
+        stream.read()  # gzip compares its checksum only at the end of the stream.
+    return np.concatenate(parts)
+
+
+def _is_time_series(betas: np.ndarray, header: Any) -> bool:
+    """A scanner's signal varies by a few percent about a large mean, and has a TR."""
+    if (
+        len(betas) < 10
+        or not np.isfinite(some := betas[:, :: 1 + betas.shape[1] // 999]).all()
+    ):
+        return False
+    timed = header.get_xyzt_units()[1] in ("sec", "msec") or header.get_zooms()[3] != 1
+    steady = some.mean(0, float) > 20 * some.std(0, float)
+    return bool(timed and steady[np.ptp(some, axis=0) > 0].sum() > len(steady) / 2)

@@ -1,0 +1,236 @@
+"""A run's exported preparation gives evaluation's rows, with no data set and no cache."""
+
+import json
+import shutil
+
+import h5py
+import mne
+import numpy as np
+import pytest
+
+from data_modules import (
+    BrainDataModule,
+    InputError,
+    NSDDataModule,
+    Preparer,
+    ThingsEEGDataModule,
+)
+from data_modules.pickles import load_dict
+from data_modules.readers.things_raw import cut_recording
+from data_modules.simulators.nsd import SimulatedNSD
+from tests.helpers import write_plain
+from tests.recordings import CHANNELS, save, write_stream
+
+
+def evaluated(data, side="test"):
+    rows = data.rows(side)[0]
+    return rows.responses.numpy().copy(), [data.image_names[i] for i in rows.image]
+
+
+def assert_same(ours, expected):
+    np.testing.assert_array_equal(ours[0], expected[0], strict=True)
+    assert ours[1] == expected[1]
+
+
+@pytest.fixture
+def exported(tmp_path, monkeypatch):
+    """Export the first subject, and load that from elsewhere with an empty cache."""
+
+    def run(data):
+        data.export(1, tmp_path / "run")
+        monkeypatch.setenv("HYPBRENA_CACHE", str(tmp_path / "unused"))
+        return Preparer.load((tmp_path / "run").rename(tmp_path / "moved"), "01")
+
+    yield run
+    assert not (tmp_path / "unused/responses").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"normalisation": "none", "voxels": 11},
+        {"normalisation": "pooled", "test_repeats": 1},
+        {"folds": 3, "fold": 2},
+        {"folds": "runs", "fold": 3},
+    ],
+    ids=str,
+)
+def test_arrays(tmp_path, exported, options):
+    root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 9)])
+    shutil.copy(root / "images/00.png", root / "images/39.png")
+    rows = [f"Images/{t % 40:02d}.PNG,{1 + t // 50},{t // 20}" for t in range(80)]
+    for subject in root.glob("sub-*"):
+        (subject / "trials.csv").write_text("\n".join(["image,session,run", *rows]))
+    data = BrainDataModule(root, **options)
+    expected = {side: evaluated(data, side) for side in ("val", "test")}
+    preparer, own = exported(data), (root / "sub-01").rename(tmp_path / "new")
+    shutil.rmtree(root)
+    for side, rows in expected.items():
+        assert_same(preparer.read(own / "responses.npy", own / "trials.csv", side), rows)
+
+
+def test_rows_alone_a_new_session_and_a_table_of_other_images(
+    nsd_plain, exported, tmp_path
+):
+    data = BrainDataModule(nsd_plain, subjects=1)
+    raw = np.load(nsd_plain / "sub-01/responses.npy").astype(float)
+    training = raw[np.array(data.selection.sides["sub-01"]) == "train"]
+    expected = (raw[:3] - training.mean(0)) / training.std(0)
+    preparer = exported(data)
+    np.save(file := tmp_path / "new.npy", raw[:3].astype(">f8"))
+    rows, names = preparer.read(file)
+    np.testing.assert_allclose(rows, expected, atol=1e-5)
+    assert names == ["row 1", "row 2", "row 3"]
+    (table := tmp_path / "new.csv").write_text(
+        "image;session;split\nb.png;9;test\na.png;9;train\nb.png;9;test"
+    )
+    rows, names = preparer.read(file, table, "test")
+    np.testing.assert_allclose(rows, [expected[::2].mean(0)], atol=1e-5)
+    assert names == ["b.png"]
+    assert_same(
+        preparer.prepare(raw[:3], ["b.png", "a.png", "b.png"]), preparer.read(file, table)
+    )
+    assert not np.allclose(preparer.prepare(raw[:3], sessions=["01"] * 3)[0], expected)
+
+
+@pytest.mark.parametrize("layout", ["raw", "raw-hdf5", "mindeye", "mindeye2", "algonauts"])
+def test_nsd(tmp_path, exported, layout):
+    SimulatedNSD(subjects=(1,), sessions=1, trials=150).write(tmp_path / "nsd", layout)
+    data = NSDDataModule(
+        tmp_path / "nsd", roi="nsdgeneral" if layout == "mindeye" else "V1"
+    )
+    expected, trials = evaluated(data), data.selection.tables["sub-01"]
+    reader, file = data.selection.layout, tmp_path / "new.npy"
+    own = reader.responses("sub-01")[0]
+    if layout == "mindeye":
+        np.save(file, own)
+    elif layout == "algonauts":
+        np.save(file, np.hstack([np.load(half) for half in reader.sources("sub-01")[:2]]))
+    else:
+        file = reader.sources("sub-01")[0]
+    (table := tmp_path / "new.csv").write_text("\n".join(["image", *trials.images]))
+    preparer = exported(data)
+    assert_same(preparer.read(file, table, "test"), expected)
+    assert expected[0].shape[1] == 18_000 > own.shape[1]
+    if layout == "raw-hdf5":
+        with h5py.File(tmp_path / "other.hdf5", "w") as other:
+            other["betas"] = np.zeros((2, 3, 4, 5), "i2")
+        with pytest.raises(InputError, match=r"on the grid \(5, 4, 3\)"):
+            preparer.read(tmp_path / "other.hdf5")
+
+
+@pytest.mark.parametrize("layout", ["raw", "official-63", "nice", "ubp", "neurobridge"])
+def test_things_eeg(things, exported, layout):
+    data = ThingsEEGDataModule(
+        things(layout), channels="o,p", window="0.1,0.5", test_repeats=3
+    )
+    expected, folder = evaluated(data), data.selection.layout.folders["sub-01"]
+    preparer = exported(data)
+    assert_same(preparer.read(folder, split="test"), expected)
+    if layout != "raw":
+        assert_same(preparer.read(next(folder.glob("*test*"))), expected)
+        with pytest.raises(InputError, match="whitened only if"):
+            preparer.prepare(1e-5 * np.random.default_rng(0).normal(size=preparer.shape))
+
+
+def test_a_run_on_raw_things_eeg_reads_any_recording_with_its_channels(
+    things, exported, tmp_path
+):
+    preparer = exported(ThingsEEGDataModule(things("raw")))
+    content = load_dict(path := next(things("raw").rglob("raw_eeg_test.npy")), ())
+    signal, info = (
+        content["raw_eeg_data"],
+        mne.create_info(content["ch_names"], 1000, "eeg"),
+    )
+    save(mne.io.RawArray(signal, info, verbose="error"), tmp_path / "new.fif")
+    onsets = np.flatnonzero(signal[-1] == 1)
+    (tmp_path / "new.tsv").write_text("\n".join(["sample", *map(str, onsets)]))
+    rows, _ = preparer.read(tmp_path / "new.fif")
+    expected, _ = preparer.prepare(cut_recording(content, path, "test").epochs[:2])
+    distances = np.abs(rows - expected[:, None]).max((2, 3))
+    assert distances.min(1) == pytest.approx([0, 0], abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def streams(tmp_path_factory):
+    return write_stream(tmp_path_factory.mktemp("streams"), runs=5, rate=200)
+
+
+def test_continuous_recordings(streams, exported, tmp_path):
+    options = {"highpass": 0.5, "reference": "average", "reject": 80, "rate": 80}
+    data = BrainDataModule(streams, channels="visual", window="0.05,0.4", **options)
+    assert data.selection.left_out("sub-01")
+    expected, trials = evaluated(data), data.selection.tables["sub-01"]
+    preparer = exported(data)
+    assert_same(preparer.read(streams / "sub-01", split="test"), expected)
+
+    run = 1 + trials.images.index(expected[1][0]) // 24
+    file, table = sorted(streams.rglob(f"*run-{run}_*"))
+    assert_same(preparer.read(file), expected)
+    raw = mne.io.read_raw(file, preload=True, verbose="error")
+    new = save(raw.reorder_channels(CHANNELS[::-1]), tmp_path / "new.fif")
+    assert_same(preparer.read(new, table), expected)
+    with pytest.raises(InputError, match="Name a table with a column 'onset'"):
+        preparer.read(new)
+    with pytest.raises(InputError, match="lacks the channels F3"):
+        preparer.read(save(raw.drop_channels("F3"), new), table)
+
+
+def test_epochs_for_a_run_on_epochs_or_on_continuous_recordings(streams, tmp_path):
+    root = write_plain(tmp_path / "data")
+    (root / "sub-01/responses.npy").unlink()
+    values = np.random.default_rng(0).normal(size=(80, 8, 30))
+    epochs = mne.EpochsArray(values, mne.create_info(CHANNELS, 100), verbose="error")
+    file = save(epochs, root / "sub-01/epo.fif")
+    data = BrainDataModule(root, rate=50, window="0.1,0.2")
+    data.export(1, tmp_path / "epoched")
+    preparer = Preparer.load(tmp_path / "epoched")
+    assert_same(preparer.read(file, root / "sub-01/trials.csv", "test"), evaluated(data))
+    with pytest.raises(InputError, match=r"from 0 to 0\.1 s\. Expected 0\.1 to 0\.18 s"):
+        preparer.read(save(epochs.crop(0, 0.11), file))
+
+    BrainDataModule(streams).export(1, tmp_path / "continuous")
+    preparer, run = Preparer.load(tmp_path / "continuous"), next(streams.rglob("*.fif"))
+    raw = mne.io.read_raw(run, verbose="error")
+    epochs = mne.Epochs(raw, [[400, 0, 1], [440, 0, 1]], None, -0.5, 1.2, verbose="error")
+    (table := tmp_path / "onsets.csv").write_text("onset\n2\n2.2")
+    rows = preparer.read(save(epochs, file)).responses
+    np.testing.assert_allclose(rows, preparer.read(run, table).responses, atol=1e-4)
+    with pytest.raises(InputError, match="times as large"):
+        preparer.prepare(1e6 * epochs.get_data(verbose="error")[..., 100:300])
+
+
+def test_statistics_alone_serve_arrays(plain, tmp_path):
+    data = BrainDataModule(plain, voxels=10)
+    shutil.copy(data.prepared["sub-01"] / "statistics.npz", tmp_path / "sub-01.npz")
+    preparer = Preparer.load(tmp_path, 1, data.recipe.shape)
+    assert_same(preparer.read(plain / "sub-01", split="test"), evaluated(data))
+
+
+def test_what_does_not_fit_is_refused(plain, streams, tmp_path, trap):
+    BrainDataModule(plain).export(1, run := tmp_path / "run")
+    preparer, file = Preparer.load(run), plain / "sub-01/responses.npy"
+    np.save(few := tmp_path / "few.npy", np.ones((3, 6)))
+    for call, message in (
+        (lambda: preparer.prepare(np.ones((3, 5))), r"\(3, 5\)\. Expected \(trials, 6\)"),
+        (lambda: preparer.prepare(np.full((3, 6), np.nan)), "finite"),
+        (lambda: preparer.prepare(np.ones((3, 6)), ["a"]), "3 responses, but 1 images"),
+        (lambda: preparer.read(few, plain / "sub-01/trials.csv"), "3 rows, but.*80"),
+        (lambda: preparer.read(file, split="test"), "no usable trials in the split"),
+        (lambda: preparer.read(file, split="dev"), "Write train, val or test"),
+        (lambda: preparer.read(next(streams.rglob("*.fif"))), "this subject's arrays"),
+        (lambda: preparer.read(plain / "labels.csv"), "no known kind"),
+        (lambda: Preparer.load(run, 2), "the run has sub-01"),
+        (lambda: Preparer.load(plain), "no subject's preparation"),
+    ):
+        with pytest.raises(InputError, match=message):
+            call()
+    about = json.loads((run / "sub-01.json").read_text())
+    (run / "sub-01.json").write_text(json.dumps(about | {"format": 2}))
+    with pytest.raises(InputError, match="has format 2"):
+        Preparer.load(run)
+    np.savez(run / "sub-01.npz", mean=np.array([trap]))
+    with pytest.raises(InputError, match="cannot be read"):
+        Preparer.load(run)
+    assert not trap.path.exists()
