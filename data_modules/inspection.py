@@ -5,7 +5,6 @@ the later steps go on with whatever could be read.
 """
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from data_modules.errors import listed, noting
-from data_modules.images import ImageBrick, ImageFolder
+from data_modules.errors import InputError, fault, listed, noting
+from data_modules.inspection_images import try_images
 from data_modules.inspection_values import Reliability, scan, split_half
 from data_modules.labels import NoLabels, read_labels
 from data_modules.progress import track
 from data_modules.readers.base import Layout, Trials
+from data_modules.readers.intake import Source
+from data_modules.readers.parts import ARRAY, Part, kind_of
+from data_modules.readers.plain import Plain
 from data_modules.responses import Responses
 from data_modules.selection import Selection
 from data_modules.splits import SPLITS
 from data_modules.subjects import select_subjects
-
-_SAMPLED = 32
-"""How many rows are tried of NSD's 39 GB array of images."""
 
 
 @dataclass
@@ -69,11 +68,14 @@ class Inspection:
         self._tables: dict[str, Trials] = {}
         self._blocks: dict[str, list[np.ndarray]] = {}
         self._sides: dict[str, list[str]] = {}
-        self._crop: tuple[list[int], tuple[int, int]] | None = None
+        self._crops: dict[str, tuple[list[int], tuple[int, int]] | None] = {}
 
         for name in present if self.layout.shares_training_images else self.subjects:
             self._read(name)
-        identities = self._images()
+        shown = {s: set(table.images) for s, table in self._tables.items()}
+        used = {image for name in self.subjects for image in shown.get(name, ())}
+        names = sorted(set().union(*shown.values()))
+        identities = try_images(self.layout.images, names, used, self.problems)
         if self._tables.keys() & self.subjects.keys():
             with noting(self.problems):
                 self._split(identities)
@@ -81,7 +83,7 @@ class Inspection:
             with noting(self.problems):
                 self._values(name)
         with noting(self.problems):
-            self._labels([name for name in self._shown() if name in identities])
+            self._labels(sorted(used & identities.keys()))
         self.problems = list(dict.fromkeys(self.problems))
 
     def _read(self, name: str) -> None:
@@ -92,13 +94,7 @@ class Inspection:
         if name in self.subjects:
             with noting(found):
                 if not (missing := self.layout.missing([name])):
-                    blocks = self._blocks[name] = self.layout.responses(name)
-                    self.subjects[name].shape = (
-                        sum(map(len, blocks)),
-                        *blocks[0].shape[1:],
-                    )
-                    if table := self._tables.get(name):
-                        table.check_rows(self.layout.sources(name)[0], blocks)
+                    self._read_responses(name)
         self.problems += found
         if unnamed := [p for p in missing if not any(str(p) in each for each in found)]:
             self.problems.append(
@@ -106,36 +102,20 @@ class Inspection:
                 "or leave the subject out with --data.subjects."
             )
 
-    def _shown(self) -> list[str]:
-        chosen = (table for name, table in self._tables.items() if name in self.subjects)
-        return sorted({name for table in chosen for name in table.images})
-
-    def _images(self) -> dict[str, str]:
-        """Try the chosen subjects' images, and give the digests of all that are there."""
-        images, tried = self.layout.images, set(self._shown())
-        names = sorted({name for table in self._tables.values() for name in table.images})
-        if isinstance(images, ImageFolder):
-            # The reader has reported those that are missing.
-            names = [name for name in names if (images.folder / name).is_file()]
-        if isinstance(images, ImageBrick) and names:
-            with noting(self.problems):
-                images.check_reaches(names)
-                for name in names[:: -(1 + len(names) // _SAMPLED)]:
-                    images.check(name)
-            return {name: name for name in names}
-
-        def look(name: str) -> list[str]:
-            with noting(found := list[str]()):
-                (identities[name],) = images.identities([name])
-                if name in tried:
-                    images.check(name)
-            return found
-
-        identities: dict[str, str] = {}
-        with ThreadPoolExecutor() as pool:
-            for found in track(pool.map(look, names), len(names), "Reading the images"):
-                self.problems += found
-        return identities
+    def _read_responses(self, name: str) -> None:
+        file = self.layout.sources(name)[0]
+        try:
+            blocks = self.layout.responses(name)
+            if table := self._tables.get(name):
+                table.check_rows(file, blocks)
+        except InputError as error:
+            if not (isinstance(self.layout, Plain) and kind_of(file) == ARRAY):
+                raise
+            # A bare array's values can be looked at without a table that fits it.
+            fault(str(error))
+            blocks = [Source(Part(ARRAY, file, None)).array()]
+        self._blocks[name] = blocks
+        self.subjects[name].shape = (sum(map(len, blocks)), *blocks[0].shape[1:])
 
     def _split(self, identities: dict[str, str]) -> None:
         data, readable = self._data, _Readable(self.layout, self._tables, identities)
@@ -156,7 +136,7 @@ class Inspection:
         }
         if whole:
             data.selection = replace(selection, tables=whole)
-            self._crop = data.recipe.crop
+            self._crops = dict.fromkeys(whole, data.recipe.crop)
 
     def _count(self, name: str, selection: Selection) -> None:
         subject, sides = self.subjects[name], selection.sides[name]
@@ -167,19 +147,21 @@ class Inspection:
                 subject.repeats[side] = min(repeats), max(repeats)
         self._sides[name] = sides
 
-    def _cropped(self, trials: np.ndarray) -> np.ndarray:
-        return trials[:, self._crop[0], slice(*self._crop[1])] if self._crop else trials
-
     def _values(self, name: str) -> None:
         subject, blocks = self.subjects[name], self._blocks[name]
+        crop = self._crops.get(name)
+
+        def cropped(trials: np.ndarray) -> np.ndarray:
+            return trials[:, crop[0], slice(*crop[1])] if crop else trials
+
         known = len(self._sides.get(name, ())) == subject.shape[0]
         sides = self._sides[name] if known else ["train"] * subject.shape[0]
         training = np.array(sides) == "train"
-        constant = scan(blocks, self.layout.sources(name), self._cropped, training)
+        constant = scan(blocks, self.layout.sources(name), cropped, training)
         if len(flat := np.flatnonzero(constant.reshape(len(constant), -1).all(1))):
             kind = "voxels are constant" if constant.ndim == 1 else "channels are flat"
             axes = self.layout.axes(name)
-            flat = np.take(self._crop[0], flat) if self._crop else flat
+            flat = np.take(crop[0], flat) if crop else flat
             which = listed(axes.channels[i] if axes else i for i in flat)
             self.notes.append(
                 f"{name}: {len(flat):,} of {len(constant):,} {kind}, and tell nothing: "
@@ -187,7 +169,7 @@ class Inspection:
             )
         if known:
             table = self._tables[name]
-            subject.reliability = split_half(blocks, table, self._cropped, training)
+            subject.reliability = split_half(blocks, table, cropped, training)
 
     def _labels(self, images: list[str]) -> None:
         place = self._data.annotations

@@ -122,7 +122,7 @@ def check_fits(task: Task, data: BrainDataModule, trainer: Trainer) -> None:
     if device.type == "cuda":
         # Compiling fuses activations away, so only half are taken as certain.
         spared = 0 if getattr(task, "compiled", None) is False else found.activations // 2
-        has = torch.cuda.get_device_properties(device).total_memory
+        has: float = torch.cuda.get_device_properties(device).total_memory
         if found.step - spared > has:
             raise _refusal(found, found.step, has, "the GPU")
         on_host = found.best

@@ -69,7 +69,10 @@ class StoredFeatures(Backbone):
                 with safe_open(self.path, "pt") as tensors:
                     yield tensors.keys(), lambda k: tensors.get_tensor(k).double().numpy()
             else:
-                with np.lib.npyio.NpzFile(self.path, allow_pickle=False) as arrays:
+                with (
+                    self.path.open("rb") as file,
+                    np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays,
+                ):
                     yield arrays.files, arrays.__getitem__
 
     def _rows(self, names: Sequence[str]) -> Iterator[np.ndarray]:

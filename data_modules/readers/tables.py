@@ -56,9 +56,9 @@ def read_table(
         )
     for name, cells in columns.items():
         if _CONTROL.search("".join(cells)):
-            row = next(i for i, cell in enumerate(cells) if _CONTROL.search(cell))
+            at = next(i for i, cell in enumerate(cells) if _CONTROL.search(cell))
             raise InputError(
-                f"{path}, line {lines[row]}: the column '{name}' has {cells[row][:60]!r}, "
+                f"{path}, line {lines[at]}: the column '{name}' has {cells[at][:60]!r}, "
                 "with a line break or a control character. Close its double quote, or "
                 "remove that character."
             )

@@ -1,6 +1,8 @@
 import re
 import shutil
 
+import mne
+import nibabel
 import numpy as np
 import pytest
 
@@ -136,3 +138,33 @@ def test_nsd_in_each_layout(tmp_path, layout):
 @pytest.mark.parametrize("layout", ["raw", "official", "ubp", "neurobridge"])
 def test_things_eeg_in_each_layout(things, layout):
     assert_agrees_with_fit(things(layout))
+
+
+def test_nifti_betas_and_a_mask_on_another_grid(inspect, tmp_path):
+    root = write_plain(tmp_path, [("sub-01", 6), ("sub-02", 6)])
+    for folder, side in (("sub-01", 3), ("sub-02", 4)):
+        (root / folder / "responses.npy").unlink()
+        betas = np.random.default_rng(0).normal(size=(3, 3, 2, 80))
+        for name, values in (("betas", betas), ("mask", np.ones((side, 3, 2)))):
+            nibabel.Nifti1Image(values, np.eye(4)).to_filename(
+                root / folder / f"{name}.nii"
+            )
+    status, text = inspect(root)
+    assert "sub-01: 80 trials of 18 voxels" in text
+    assert re.search(r"(?s)1 problem .*sub-02/mask\.nii is on another grid", text)
+    assert (status, inspect(root, "--data.subjects=1")[0]) == (2, 0)
+
+
+def test_a_continuous_recording_takes_fits_options(inspect, plain):
+    folder = plain / "sub-01"
+    (folder / "responses.npy").unlink()
+    header, *rows = (folder / "trials.csv").read_text().split()
+    rows = [f"{row},{2 * n + 1}" for n, row in enumerate(rows)]
+    (folder / "trials.csv").write_text("\n".join([f"{header},onset", *rows]))
+    signals = 1e-5 * np.random.default_rng(0).normal(size=(3, 8200)) * [[1], [0], [1]]
+    info = mne.create_info(["Cz", "Pz", "Oz"], 50, "eeg")
+    mne.io.RawArray(signals, info, verbose=False).save(folder / "a_raw.fif", verbose=False)
+    status, text = inspect(plain, "--data.window=0,0.5")
+    assert status == 0
+    assert "80 trials of 3 channels × 25 times" in text
+    assert "1 of 3 channels are flat, and tell nothing: Pz" in text
