@@ -73,8 +73,8 @@ def run(args: argparse.Namespace) -> None:
     cluster = None if args.slurm is None else slurm_options(args.slurm)
 
     from hypbrena.studies.conduct import check_folder, conduct
+    from hypbrena.studies.given import CommandLine
     from hypbrena.studies.needs import show_needs
-    from hypbrena.studies.options import CommandLine
     from hypbrena.studies.plan import plan
 
     folder = (args.out or Path("runs", spec.path.stem)).expanduser().absolute()

@@ -16,7 +16,7 @@ from hypbrena.studies.folder import Study, is_study
 from hypbrena.studies.formats import write_tables
 from hypbrena.studies.job import Job
 from hypbrena.studies.plan import Plan, check_started
-from hypbrena.studies.tables import tables
+from hypbrena.studies.tables import means
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def check_folder(study: Study) -> None:
             )
     elif study.path.is_file() or any(study.path.glob("[!.]*")):
         raise InputError(
-            f"{study.path} holds files, and is not a study. Give --out a new or empty folder."
+            f"{study.path} holds files, and is not a study. Give --out a new folder."
         )
 
 
@@ -101,18 +101,19 @@ def _run_here(jobs: Sequence[Job], workers: int | None) -> None:
 
 
 def tabulate(study: Study) -> None:
-    """Write the tables of the runs that have finished, show the means, and draw the report."""
+    """Write the tables and the report of the finished runs, and show the means."""
     comparisons = [found for part in study.parts if (found := compare(study, part))]
     if not comparisons:
         return
     write_tables(study, comparisons)
     for comparison in comparisons:
-        title, headings, rows, notes = tables(comparison)[0]
-        terminal.show_table(
-            title, headings[1:], [[c.replace(" [", "\n[") for c in row] for row in rows]
-        )
-        log.info("\n".join(notes))
-    log.info(f"\nAll tables are in {study.path / 'tables.md'}, .tex and .csv")
+        title, headings, rows, notes = means(comparison, intervals=False)
+        terminal.show_table(title, headings[1:], rows)
+        for note in notes:
+            log.info(note)
+    log.info(
+        f"Intervals, tests and subjects are in {study.path / 'tables.md'}, .tex and .csv"
+    )
     try:
         log.info(f"The report is {hypbrena.report.write_study_report(study.path)}")
     except Exception as error:

@@ -46,7 +46,7 @@ def groups(mode: Any, wanted: Any, present: Sequence[str]) -> list[Group]:
     chosen = [subject for group in named for subject in group]
     if not chosen or len(set(chosen)) < len(chosen):
         raise InputError(
-            f"subjects is {text(mode)}, and --data.subjects leaves {listed(chosen)} of them. "
+            f"subjects is {text(mode)}, and --data.subjects leaves {listed(chosen)}. "
             "List at least one, and each once."
         )
     return [Group("+".join(group), tuple(group)) for group in named if group]

@@ -112,8 +112,8 @@ def schedule(
                 except (EOFError, ConnectionError):
                     worker.process.join()
                     job.fail(
-                        f"Its process ended with status {worker.process.exitcode}; -9 often "
-                        "means that memory ran out."
+                        f"Its process ended with status {worker.process.exitcode}; -9 "
+                        "often means that memory ran out."
                     )
                 if job.failure:
                     # A CUDA error, for one, leaves a process useless.

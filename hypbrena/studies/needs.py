@@ -37,7 +37,7 @@ _OUTPUTS = {
 
 
 class Need(NamedTuple):
-    """A run's parameters, and bytes: a step's on each device, the data's and its folder's."""
+    """A run's parameters, and the bytes of its step, its data and its folder."""
 
     parameters: int
     step: int
@@ -142,6 +142,6 @@ def show_needs(jobs: Sequence[Job]) -> None:
     terminal.say(
         f"The {sum(not job.finished for job in jobs):,} unfinished runs need about "
         f"{size(disk)} of disk in {jobs[0].study}, and up to {size(most)} on each GPU for a "
-        "step. Their data is kept on the GPU if it fits, and otherwise streamed.\n"
+        "step. Data that does not fit there too is streamed.\n"
         f"The caches in {cache_root()} take about {size(sum(caches.values()))} in all."
     )

@@ -11,67 +11,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 from data_modules.errors import InputError
 from hypbrena.cli.configs import _find, arrange, presets
 from hypbrena.cli.experiment import Experiment, leaves
 from hypbrena.cli.fit import _parse
-from hypbrena.studies.spec import Level, load, text
+from hypbrena.studies.given import CommandLine, Options, flags, flatten
+from hypbrena.studies.spec import Level, text
 
-Options = dict[str, str]
-"""Values as typed, by the name of their flag."""
-
-_MOST_OPTIONS = 1000
-
-_OURS = {
-    "out": "The study names its runs' folders.",
-    "seed_everything": "List the study's `seeds`, or give --seeds.",
-}
 _IDENTITY = ("model.class_path", "model.encoder.class_path")
-
-
-def flatten(tree: Mapping[str, Any]) -> Options:
-    """Nested or dotted options. A class is chosen by its part's own name."""
-    found = list(itertools.islice(leaves(tree), _MOST_OPTIONS + 1))
-    if len(found) > _MOST_OPTIONS:
-        raise InputError(f"A setting has over {_MOST_OPTIONS} options. Take some out.")
-    options = {
-        key.replace(".init_args", "").removesuffix(".class_path"): text(value)
-        for key, value in found
-    }
-    for key in options.keys() & _OURS.keys():
-        raise InputError(f"A study cannot be given the option {key}. {_OURS[key]}")
-    return options
-
-
-def flags(options: Options) -> list[str]:
-    """As `fit` takes them."""
-    return [f"--{k}" if k == "trust" else f"--{k}={v}" for k, v in options.items()]
-
-
-class CommandLine:
-    """The further options of `hypbrena study`, which go to every run.
-
-    Attributes:
-        names: Each `--config`, as typed.
-        bases: The packaged presets that those extend, for a row that names none.
-        files: The options in them, without those presets' own.
-        flags: The other options.
-    """
-
-    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
-        pairs = list(pairs)
-        self.names = [value for key, value in pairs if key == "config"]
-        self.flags = flatten({key: value for key, value in pairs if key != "config"})
-        self.bases: list[Path] = []
-        self.files: Options = {}
-        for chain in map(_find, self.names):
-            self.bases += chain[:-1][:1]
-            for path in chain[1:] or chain:
-                own = load(path)
-                ignored = ("extends", "format", *_OURS)
-                self.files |= flatten({k: v for k, v in own.items() if k not in ignored})
 
 
 class Setting(NamedTuple):
@@ -108,14 +55,14 @@ class Resolver:
 
     def unused(self) -> list[str]:
         """The options that no row so far has taken."""
-        return sorted(self._offered - self._used)
+        return sorted(self._offered - self._used - self.given.packaged)
 
     def resolve(self, arguments: Sequence[str]) -> dict[str, Any]:
         """All of `fit`'s options for these arguments."""
         if (key := tuple(arguments)) not in self._parsed:
             parsed = experiment(arguments)
-            dumped = parsed.parser.dump(parsed.config, skip_unset=False)
-            self._parsed[key] = dict(leaves(yaml.safe_load(dumped)))
+            dumped = parsed.parser.dump(parsed.config, format="json", skip_unset=False)
+            self._parsed[key] = dict(leaves(json.loads(dumped)))
         return self._parsed[key]
 
     def setting(
@@ -130,24 +77,31 @@ class Resolver:
             (x["subjects"] for x in layers[::-1] if "subjects" in x), "together"
         )
         study, row = _merged(shared), _merged(level.options for level in levels)
-        given = self.given.files | self.given.flags
         options = study | self.given.files | row | self.given.flags
+        # A part's class is chosen before its options are set.
+        options = dict(sorted(options.items(), key=lambda item: item[0].count(".")))
         self._offered |= options.keys()
         places = {k: v for k, v in options.items() if k in ("data.root", "base", "trust")}
         start = [*(f"--config={path}" for path in self._configs(layers)), *flags(places)]
-        chosen, known = self._classes(start, study | row)
-        if own and any(known.get(key) != own.resolved.get(key) for key in _IDENTITY):
-            options = {k: v for k, v in options.items() if f"{k}.class_path" not in known}
-        elif given:
-            chosen, known = self._classes(start, options)
-        rest = {
-            key: value
-            for key, value in options.items()
-            if key not in chosen | places and _takes(known, key)
-        }
-        arguments = [*start, *flags(chosen | rest)]
-        self._used |= (used := {*chosen, *places, *rest})
+        options = {key: value for key, value in options.items() if key not in places}
+        if not self._suit(start, options):
+            classes, known = self._classes(start, study | row)
+            if own and any(known.get(key) != own.resolved.get(key) for key in _IDENTITY):
+                options = {k: v for k, v in options.items() if not _chooses(known, k)}
+            else:
+                classes, known = self._classes(start, options)
+            options = classes | {k: v for k, v in options.items() if _takes(known, k)}
+        self._used |= (used := {*places, *options})
+        arguments = [*start, *flags(options)]
         return Setting(arguments, self.resolve(arguments), subjects, used)
+
+    def _suit(self, start: list[str], options: Options) -> bool:
+        """Whether the model takes them all, and the command line changes no class of it."""
+        try:
+            known = self.resolve([*start, *flags(options)])
+        except InputError:
+            return False
+        return not any(_chooses(known, key) for key in self.given.files | self.given.flags)
 
     def _classes(
         self, start: list[str], options: Options
@@ -156,7 +110,7 @@ class Resolver:
         chosen: Options = {}
         known = self.resolve(start)
         for key in sorted(options, key=len):
-            if key.startswith("model") and f"{key}.class_path" in known:
+            if _chooses(known, key):
                 chosen[key] = options[key]
                 known = self.resolve([*start, *flags(chosen)])
         return chosen, known
@@ -200,6 +154,11 @@ def _merged(layers: Iterable[Mapping[str, Any]]) -> Options:
             {k: v for k, v in layer.items() if k not in ("config", "subjects")}
         )
     return options
+
+
+def _chooses(known: Mapping[str, Any], key: str) -> bool:
+    """Whether an option names the class of the model, or of one of its parts."""
+    return key.startswith("model") and f"{key}.class_path" in known
 
 
 def _takes(known: Mapping[str, Any], key: str) -> bool:

@@ -10,9 +10,10 @@ from data_modules.cache import digest
 from data_modules.errors import InputError, listed
 from hypbrena.studies import published
 from hypbrena.studies.folder import Part, Row, Study
+from hypbrena.studies.given import CommandLine, flags
 from hypbrena.studies.groups import Group, groups
 from hypbrena.studies.job import Job
-from hypbrena.studies.options import CommandLine, Resolver, Setting, experiment, flags
+from hypbrena.studies.options import Resolver, Setting, experiment
 from hypbrena.studies.spec import Level, PartSpec, Spec, check_count, label
 from hypbrena.tasks import Ridge
 
@@ -33,8 +34,8 @@ def plan(spec: Spec, given: CommandLine, folder: Path) -> Plan:
     parts = [planner.part(part) for part in spec.parts]
     if unused := planner.resolver.unused():
         raise InputError(
-            f"No model in this study has the option {listed(unused)}. `hypbrena fit --help` "
-            "tells how to list a model's options."
+            f"No model in this study has the option {listed(unused)}. `hypbrena fit "
+            "--help` tells how to list a model's options."
         )
     shown = [f"--config={Path(name).name}" for name in given.names]
     shown += flags({k: v for k, v in given.flags.items() if k not in _UNTOLD})

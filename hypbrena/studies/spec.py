@@ -181,12 +181,18 @@ def _references(rows: list[tuple[Level, ...]], reference: Any) -> list[int]:
     )
 
 
+class _AsTyped(yaml.SafeDumper):
+    """It does not quote text that reads as a number."""
+
+    yaml_implicit_resolvers = {}  # noqa: RUF012
+
+
 def text(value: object) -> str:
     """A value of the file, as it is typed after a flag."""
     if isinstance(value, str):
         return value
     style: dict[str, Any] = {"default_flow_style": True, "allow_unicode": True}
-    return yaml.dump(value, Dumper=yaml.BaseDumper, width=math.inf, **style).strip()
+    return yaml.dump(value, Dumper=_AsTyped, width=math.inf, **style).strip()
 
 
 def _get(source: Mapping[str, Any], key: str, default: Any) -> Any:

@@ -20,48 +20,60 @@ class Table(NamedTuple):
 
 def tables(comparison: Comparison) -> list[Table]:
     """The means, the paired tests if any, then a table by subject for each metric."""
-    c = comparison
+    found = [means(comparison), _tests(comparison)]
+    if comparison.subjects[1:] or any(x.kind == "published" for x in comparison.lines):
+        found += [_by_subject(comparison, metric) for metric in comparison.metrics]
+    return [table for table in found if table.rows]
+
+
+def _title(c: Comparison, what: str) -> str:
     ways = f", {'/'.join(map(str, c.n_ways))}-way" if c.n_ways else ""
-    setting = f"{c.side}, %{ways}{', simulated data' * c.simulated}"
-    headings = [HEADINGS.get(metric, metric) for metric in c.metrics]
+    return f"{c.title}: {what} ({c.side}, %{ways}{', simulated data' * c.simulated})"
 
-    def table(what: str, columns: list[str], rows: list[list[str]], *notes: str) -> Table:
-        return Table(f"{c.title}: {what} ({setting})", ["", *columns], rows, list(notes))
 
-    means = [
-        [_name(line), *(_cell(line.scores[m].get(MEAN), True) for m in c.metrics)]
+def means(c: Comparison, intervals: bool = True) -> Table:
+    """Each line's mean over the subjects."""
+    rows = [
+        [_name(line), *(_cell(line.scores[m].get(MEAN), intervals) for m in c.metrics)]
         for line in c.lines
         if line.kind == "measured" or any(MEAN in own for own in line.scores.values())
     ]
-    legend = "Mean ± standard deviation over seeds, where there are several"
-    if c.side == "test":
-        legend += f" [{LEVEL:.0%} interval over test images and seeds, for these subjects]"
+    legend = ["After ± stands the standard deviation over seeds."] * _has(rows, "±")
+    legend += [
+        f"In brackets is the {LEVEL:.0%} interval over test images and seeds, for these "
+        "subjects."
+    ] * _has(rows, "[")
     whom = f"mean of {len(c.subjects)} subjects" if c.subjects[1:] else c.subjects[0]
-    found = [table(whom, headings, means, f"{legend}.", *c.notes)]
-    if tests := [
-        [
-            line.label,
-            str(line.reference),
-            *(_difference(line.differences[metric]) for metric in c.metrics),
-        ]
-        for line in c.lines
-        if line.differences
-    ]:
-        legend = (
-            f"Difference [{LEVEL:.0%} interval], paired by test image. Each p is two-sided, "
-            "and Holm-adjusted within its column."
-        )
-        found.append(table("paired tests", ["against", *headings], tests, legend))
+    headings = ["", *(HEADINGS[metric] for metric in c.metrics)]
+    return Table(_title(c, whom), headings, rows, [*legend, *c.notes])
+
+
+def _has(rows: list[list[str]], sign: str) -> bool:
+    return any(sign in cell for row in rows for cell in row[1:])
+
+
+def _tests(c: Comparison) -> Table:
+    rows = [
+        [x.label, str(x.reference), *(_difference(x.differences[m]) for m in c.metrics)]
+        for x in c.lines
+        if x.differences
+    ]
+    legend = (
+        f"Difference [{LEVEL:.0%} interval], paired by test image. Each p is two-sided, "
+        "and Holm-adjusted within its column."
+    )
+    headings = ["", "against", *(HEADINGS[metric] for metric in c.metrics)]
+    return Table(_title(c, "paired tests"), headings, rows, [legend])
+
+
+def _by_subject(c: Comparison, metric: str) -> Table:
     columns = [*c.subjects, MEAN]
-    for metric, heading in zip(c.metrics, headings, strict=True):
-        rows = [
-            [_name(line), *(_cell(line.scores[metric].get(s), False) for s in columns)]
-            for line in c.lines
-            if line.kind == "measured" or line.scores[metric]
-        ]
-        if c.subjects[1:] or any(line.kind == "published" for line in c.lines):
-            found.append(table(f"{heading} by subject", columns, rows))
-    return found
+    rows = [
+        [_name(line), *(_cell(line.scores[metric].get(s), False) for s in columns)]
+        for line in c.lines
+        if line.kind == "measured" or line.scores[metric]
+    ]
+    return Table(_title(c, f"{HEADINGS[metric]} by subject"), ["", *columns], rows, [])
 
 
 def _name(line: Line) -> str:

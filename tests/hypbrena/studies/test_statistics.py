@@ -1,0 +1,122 @@
+"""Intervals and tests, on simulated experiments whose truth is known."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from hypbrena.metrics import NWayRetrieval
+from hypbrena.studies import resampling
+from hypbrena.studies.statistics import Sample, difference, estimate, holm
+
+IMAGES = 60
+WEIGHTS = resampling.image_weights(tuple(f"{i}.png" for i in range(IMAGES)))[:250]
+METRICS = ("brain_to_image_top1", "image_to_brain_top5", "two_way")
+
+
+def experiment(random, methods, subjects, seeds, seed_effect, skill=1.6):
+    """Equally good methods on new images, of which some are easy and some are hubs.
+
+    Gives each method's `Sample` for each metric.
+    """
+    ease, hubs = random.normal(0, 0.8, IMAGES), random.normal(0, 0.4, IMAGES)
+    recordings = random.normal(0, 0.7, (subjects, IMAGES, IMAGES))
+    found = []
+    for _ in range(methods):
+        liking, runs = random.normal(0, 0.3, IMAGES), []
+        for luck in random.normal(0, seed_effect, seeds):
+            signal = np.diag(skill + ease + liking + luck)
+            scores = recordings + random.normal(0, 0.7, recordings.shape) + hubs + signal
+            each = [resampling.image_values(own, 20) for own in scores]
+            runs.append([np.mean([own[m] for own in each], 0) for m in METRICS])
+        values = np.array(runs).transpose(1, 0, 2)
+        shifts = (values - values.mean(2, keepdims=True)) @ WEIGHTS.T
+        found.append([Sample(v.mean(1), s, IMAGES) for v, s in zip(values, shifts, strict=True)])
+    return found
+
+
+def covered(intervals):
+    """The share that holds the truth, which is the mean of all the experiments."""
+    value, low, high = np.array([(x.value, x.low, x.high) for x in intervals]).T
+    return np.mean((low <= value.mean()) & (value.mean() <= high))
+
+
+DESIGNS = {
+    "one run": {"subjects": 1, "seeds": 1, "seed_effect": 0},
+    "shared images": {"subjects": 4, "seeds": 1, "seed_effect": 0},
+    "alike seeds": {"subjects": 1, "seeds": 3, "seed_effect": 0},
+    "unlike seeds": {"subjects": 1, "seeds": 3, "seed_effect": 0.2},
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_intervals_cover_and_the_paired_test_holds_its_level(design):
+    random = np.random.default_rng(0)
+    trials = [experiment(random, 2, **DESIGNS[design]) for _ in range(400)]
+    for i in range(len(METRICS)):
+        assert 0.92 <= covered([estimate(own[i]) for t in trials for own in t]) <= 0.985
+        tests = [difference(a[i], b[i]) for a, b in trials]
+        assert 0.01 <= np.mean([test.p < 0.05 for test in tests]) <= 0.08
+        assert all((test.p < 0.05) == (test.low * test.high > 0) for test in tests)
+
+
+def test_label_intervals_cover():
+    random, found = np.random.default_rng(0), []
+    for _ in range(400):
+        truth = random.random((IMAGES, 4)) < [0.5, 0.3, 0.2, 0.15]
+        logits = truth * random.normal(1.2, 0.5, (IMAGES, 1)) + random.normal(-1, 1, truth.shape)
+        values = resampling.label_scores(logits, truth, np.full((1, IMAGES), 1 / IMAGES))
+        shifts = resampling.label_shifts(logits, truth, WEIGHTS)
+        found.append([estimate(Sample(values[m], shifts[m][None], IMAGES)) for m in values])
+    for intervals in zip(*found, strict=True):
+        assert 0.91 <= covered(intervals) <= 0.985
+
+
+def test_with_one_seed_the_paired_test_is_students():
+    random = np.random.default_rng(1)
+    weights = resampling.image_weights(tuple(map(str, range(IMAGES))))
+    first = random.random(IMAGES)
+    second = first + random.normal(0.02, 0.05, IMAGES)
+    a, b = (Sample(x.mean()[None], (weights @ (x - x.mean()))[None], IMAGES) for x in (first, second))
+    found, expected = difference(a, b), stats.ttest_rel(first, second)
+    assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), abs=1e-3)
+    assert found.p < 0.05 < stats.ttest_ind(first, second).pvalue
+
+
+def test_an_interval_has_a_width_when_every_image_is_missed():
+    missed = Sample(np.zeros(1), np.zeros((1, 100)), 200)
+    expected = stats.binomtest(0, 200).proportion_ci(method="wilson")
+    assert estimate(missed)[2:4] == pytest.approx(expected, abs=5e-4)
+    assert difference(missed, missed).p == 1
+
+
+def test_holm():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+@given(st.integers(2, 30), st.integers(0, 30), st.integers(0, 1000))
+def test_images_values_average_to_the_runs_scores(n_way, more, seed):
+    scores = np.random.default_rng(seed).integers(0, 9, (n_way + more,) * 2).astype(float)
+    expected = NWayRetrieval(n_way)(torch.from_numpy(scores))
+    found = resampling.image_values(scores, n_way)
+    assert {k: v.mean() for k, v in found.items()} == pytest.approx(
+        {k: float(v) for k, v in expected.items()}, abs=1e-8
+    )
+
+
+def test_weighted_label_scores_are_scikit_learns():
+    random = np.random.default_rng(0)
+    truth = random.random((IMAGES, 4)) < [0.5, 0.2, 0.1, 0]
+    logits = (truth + random.normal(size=truth.shape)).round(1)
+    found = resampling.label_scores(logits, truth, WEIGHTS[:3])
+    for name, score in (("map", average_precision_score), ("auc", roc_auc_score)):
+        expected = [score(truth[:, :3], logits[:, :3], sample_weight=w) for w in WEIGHTS[:3]]
+        assert found[name] == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_images_weight_follows_its_name():
+    first, second = resampling.image_weights(("a", "b")), resampling.image_weights(("c", "b", "a"))
+    np.testing.assert_allclose(first[:, 0] / first[:, 1], second[:, 2] / second[:, 1])
