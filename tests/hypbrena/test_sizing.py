@@ -118,6 +118,14 @@ def test_an_absurd_width_is_refused_with_the_estimate(fitting):
         check_fits(task, *fitting)
 
 
+def test_fit_refuses_before_it_makes_the_runs_folder(
+    fit, refusal, plain, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sizing, "host_memory", lambda: 1000)
+    assert "Training needs about" in refusal(fit, plain, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 def test_the_host_and_the_gpu_each_have_their_own_part_to_hold(fitting, monkeypatch):
     data, trainer = fitting
     task = Retrieval(**NARROW, compiled=False)
