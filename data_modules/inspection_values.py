@@ -62,7 +62,7 @@ def scan(
         for start in range(0, len(block), step):
             chunk = crop(np.asarray(block[start : start + step]))
             if not (finite := np.isfinite(chunk)).all():
-                lacking: np.ndarray = ~np.atleast_3d(finite).all(2)
+                lacking = np.asarray(~np.atleast_3d(finite).all(2))
                 rows += (start + np.flatnonzero(lacking.any(1))).tolist()
                 columns |= lacking.any(0)
             if constant.any() and len(own := chunk[training[done : done + len(chunk)]]):
