@@ -1,4 +1,4 @@
-# MindEye's backbone and projector (Scotti et al. 2023). The paper trains each subject alone.
+# MindEye's backbone and projector (Scotti et al. 2023), which trains each subject alone.
 model:
   class_path: hypbrena.baselines.BiMixCoSoftClip
   init_args:
