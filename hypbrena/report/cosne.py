@@ -9,6 +9,7 @@ error of the hyperbolic radius over the radii's variance, which holds at any sca
 """
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.optimize import minimize
 
 GAMMA = 0.1
@@ -67,15 +68,16 @@ def divergence(
 def cosne(points: np.ndarray) -> np.ndarray:
     """Lorentz space parts at `c = 1`, (n, width), to places in the unit disk, (n, 2).
 
-    It starts from the principal components of the directions, and so needs no seed.
+    Points that keep their radii can hardly pass each other, so the start matters. It is
+    the order of a dendrogram of their directions, around the circle, and needs no seed.
     """
     points, n = points.astype(float), len(points)
     lengths = np.linalg.norm(points, axis=1)
     target = np.arcsinh(lengths)
     joint = affinities(np.arccosh(_cosh_distances(points)), min(PERPLEXITY, (n + 2) / 3))
     directions = points / np.maximum(lengths, 1e-12)[:, None]
-    left, values, _ = np.linalg.svd(directions - directions.mean(0), full_matrices=False)
-    start = np.arctan2(left[:, 1] * values[1], left[:, 0] * values[0])
+    order = leaves_list(linkage(directions, "ward", optimal_ordering=True))
+    start = 2 * np.pi * order.argsort() / n
     # A radius moves in steps of this size, so that the two terms are about as stiff.
     step = max(target.std(), 1e-3) / np.sqrt(RADIUS_WEIGHT)
 
