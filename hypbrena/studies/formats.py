@@ -40,7 +40,7 @@ def markdown(table: Table) -> str:
 def _latex(text: str) -> str:
     escaped = unicode_to_latex(" ".join(text.split()), unknown_char_warning=False)
     # Dashes and quotes would join into ligatures, and a bar would print as a dash.
-    return re.sub(r"([-`'!?])(?=[-`'])", r"\1{}", escaped).replace("|", r"\textbar{}")
+    return re.sub(r"([-`'!?])(?=[-`'])", r"\1{}", escaped).replace("|", r"\ensuremath{|}")
 
 
 def latex(table: Table) -> str:

@@ -19,7 +19,7 @@ from hypbrena.sizing import estimate, size
 from hypbrena.studies.job import Job
 from hypbrena.studies.options import experiment
 
-_OUTPUTS = {
+OUTPUTS = {
     "clip-b16": (True, 14, 768),
     "clip-b32": (True, 7, 768),
     "clip-l14": (True, 16, 1024),
@@ -47,7 +47,7 @@ class Need(NamedTuple):
 
 def token_shape(data: BrainDataModule) -> tuple[int, int]:
     """The number and the width of an image's tokens. An unknown backbone sees one image."""
-    if (name := data.backbone.removeprefix("blur:")) not in _OUTPUTS:
+    if (name := data.backbone.removeprefix("blur:")) not in OUTPUTS:
         images, first = data.selection.layout.images, data.image_names[:1]
         content, backbone = digest(images.identities(first)), find_backbone(data.backbone)
         sample, _ = cached_features(
@@ -61,7 +61,7 @@ def token_shape(data: BrainDataModule) -> tuple[int, int]:
             data.tokens,
         )
         return sample.shape[1], sample.shape[2]
-    summary, side, width = _OUTPUTS[name]
+    summary, side, width = OUTPUTS[name]
     features = Features(
         torch.empty(1, 1) if summary else None, torch.empty(1, 1, side, side)
     )
@@ -141,7 +141,7 @@ def show_needs(jobs: Sequence[Job]) -> None:
     )
     terminal.say(
         f"The {sum(not job.finished for job in jobs):,} unfinished runs need about "
-        f"{size(disk)} of disk in {jobs[0].study}, and up to {size(most)} on each GPU for a "
-        "step. Data that does not fit there too is streamed.\n"
+        f"{size(disk)} of disk in {jobs[0].study}, and up to {size(most)} on each GPU "
+        "for a step. Data is streamed if it does not fit beside that.\n"
         f"The caches in {cache_root()} take about {size(sum(caches.values()))} in all."
     )

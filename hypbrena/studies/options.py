@@ -11,10 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError
 from hypbrena.cli.configs import _find, arrange, presets
 from hypbrena.cli.experiment import Experiment, leaves
-from hypbrena.cli.fit import _parse
+from hypbrena.cli.stored import on_top_of
 from hypbrena.studies.given import CommandLine, Options, flags, flatten
 from hypbrena.studies.spec import Level, text
 
@@ -168,5 +169,7 @@ def _takes(known: Mapping[str, Any], key: str) -> bool:
 
 
 def experiment(arguments: Sequence[str]) -> Experiment:
-    """What `fit` makes of these arguments."""
-    return _parse(arrange(arguments))
+    """What `fit` makes of these arguments, but no trainer: a login node has no GPU."""
+    argv, root, base, trust = arrange(arguments)
+    assert root is not None
+    return Experiment(on_top_of(base, argv, trust) if base else argv, datamodule_for(root))

@@ -98,7 +98,7 @@ def label_shifts(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> 
 def resample(run: Path, subject: str) -> Resampled | None:
     """From the run's stored scores, or its folds'. None if it has none."""
     folders = sorted(path.parent for path in run.glob("folds/*/results.json")) or [run]
-    paths = [path for f in folders if (path := f / "scores" / f"{subject}.npz").exists()]
+    paths = [path for f in folders if (path := Run(f).scores(subject)).exists()]
     galleries = [_read(path) for path in paths]
     return _pooled(galleries) if galleries else None
 

@@ -34,7 +34,9 @@ def experiment(random, methods, subjects, seeds, seed_effect, skill=1.6):
             runs.append([np.mean([own[m] for own in each], 0) for m in METRICS])
         values = np.array(runs).transpose(1, 0, 2)
         shifts = (values - values.mean(2, keepdims=True)) @ WEIGHTS.T
-        found.append([Sample(v.mean(1), s, IMAGES) for v, s in zip(values, shifts, strict=True)])
+        found.append(
+            [Sample(v.mean(1), s, IMAGES) for v, s in zip(values, shifts, strict=True)]
+        )
     return found
 
 
@@ -67,7 +69,9 @@ def test_label_intervals_cover():
     random, found = np.random.default_rng(0), []
     for _ in range(400):
         truth = random.random((IMAGES, 4)) < [0.5, 0.3, 0.2, 0.15]
-        logits = truth * random.normal(1.2, 0.5, (IMAGES, 1)) + random.normal(-1, 1, truth.shape)
+        logits = truth * random.normal(1.2, 0.5, (IMAGES, 1)) + random.normal(
+            -1, 1, truth.shape
+        )
         values = resampling.label_scores(logits, truth, np.full((1, IMAGES), 1 / IMAGES))
         shifts = resampling.label_shifts(logits, truth, WEIGHTS)
         found.append([estimate(Sample(values[m], shifts[m][None], IMAGES)) for m in values])
@@ -80,9 +84,14 @@ def test_with_one_seed_the_paired_test_is_students():
     weights = resampling.image_weights(tuple(map(str, range(IMAGES))))
     first = random.random(IMAGES)
     second = first + random.normal(0.02, 0.05, IMAGES)
-    a, b = (Sample(x.mean()[None], (weights @ (x - x.mean()))[None], IMAGES) for x in (first, second))
+    a, b = (
+        Sample(x.mean()[None], (weights @ (x - x.mean()))[None], IMAGES)
+        for x in (first, second)
+    )
     found, expected = difference(a, b), stats.ttest_rel(first, second)
-    assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), abs=1e-3)
+    assert (found.low, found.high) == pytest.approx(
+        expected.confidence_interval(), abs=1e-3
+    )
     assert found.p < 0.05 < stats.ttest_ind(first, second).pvalue
 
 
@@ -113,10 +122,15 @@ def test_weighted_label_scores_are_scikit_learns():
     logits = (truth + random.normal(size=truth.shape)).round(1)
     found = resampling.label_scores(logits, truth, WEIGHTS[:3])
     for name, score in (("map", average_precision_score), ("auc", roc_auc_score)):
-        expected = [score(truth[:, :3], logits[:, :3], sample_weight=w) for w in WEIGHTS[:3]]
+        expected = [
+            score(truth[:, :3], logits[:, :3], sample_weight=w) for w in WEIGHTS[:3]
+        ]
         assert found[name] == pytest.approx(expected, abs=1e-5)
 
 
 def test_an_images_weight_follows_its_name():
-    first, second = resampling.image_weights(("a", "b")), resampling.image_weights(("c", "b", "a"))
+    first, second = (
+        resampling.image_weights(("a", "b")),
+        resampling.image_weights(("c", "b", "a")),
+    )
     np.testing.assert_allclose(first[:, 0] / first[:, 1], second[:, 2] / second[:, 1])

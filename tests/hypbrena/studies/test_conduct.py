@@ -1,0 +1,111 @@
+import csv
+import shutil
+
+import pytest
+
+import hypbrena.report
+from hypbrena.runs.history import History
+from hypbrena.studies.comparison import MEAN, compare
+from hypbrena.studies.folder import Study
+from tests.helpers import read_results
+
+RATES = "subjects: [1]\ngrid: {data.batch_size: [16, 32, 64]}"
+
+
+def records(out):
+    return list(csv.DictReader((out / "tables.csv").open(encoding="utf-8")))
+
+
+def test_an_interrupted_study_finishes_without_redoing_an_epoch(
+    study, monkeypatch, tmp_path
+):
+    epochs = []
+
+    def note(self, trainer, task):
+        epochs.append((trainer.datamodule.batch_size, trainer.current_epoch))
+        if len(epochs) == 4:
+            raise SystemExit
+
+    monkeypatch.setattr(History, "on_train_epoch_start", note)
+    with pytest.raises(SystemExit) as stop:
+        study(RATES, "--save_every=0")
+    assert stop.value.code == 130
+    out = study(RATES, "--save_every=0")
+    assert epochs == [(16, 0), (16, 1), (32, 0), (32, 1), (32, 1), (64, 0), (64, 1)]
+    tables = (out / "tables.md").read_bytes()
+    assert tables.count(b"| batch\\_size 64") == 2
+
+    moved = shutil.move(out, tmp_path / "moved")
+    study(RATES, "--save_every=0", f"--out={moved}")
+    assert len(epochs) == 7
+    assert (moved / "tables.md").read_bytes() == tables
+
+
+def test_failures_are_reported_and_lose_nothing_else(study, monkeypatch, capsys, tmp_path):
+    def crash(self, trainer, task):
+        if trainer.datamodule.batch_size == 16:
+            raise ZeroDivisionError("a fault in a model")
+
+    monkeypatch.setattr(hypbrena.report, "write_study_report", lambda folder: 1 / 0)
+    text = RATES + "\nrows: {tokens: {data.tokens: [99]}}"
+    with monkeypatch.context() as patch:
+        patch.setattr(History, "on_train_epoch_start", crash)
+        with pytest.raises(SystemExit) as stop:
+            study(text)
+    said, out = capsys.readouterr().out, tmp_path / "out"
+    assert stop.value.code == 1
+    assert "2 of 4 runs failed" in said
+    assert "batch-size-16/sub-01-seed0: ZeroDivisionError: a fault in a model" in said
+    assert "tokens/sub-01-seed0: --data.tokens is [99]" in said
+    assert "The report could not be drawn" in said
+    assert "Traceback" in (out / "logs/batch-size-16/sub-01-seed0.log").read_text()
+    assert {r["row"] for r in records(out)} == {"batch_size 32", "batch_size 64", "chance"}
+    assert "tokens: only 0 of 1 runs finished" in (out / "tables.md").read_text()
+
+    study(RATES)
+    assert "batch_size 16" in {r["row"] for r in records(out)}
+
+
+def test_a_tuning_study_sees_validation_only(study):
+    out = study("tuning: true\nsubjects: [1]")
+    (run,) = Study.read(out).parts[0].rows[0].runs
+    outcome = read_results(run)
+    assert "mean" not in outcome
+    assert not (run / "scores").exists()
+    (found,) = (
+        r
+        for r in records(out)
+        if (r["row"], r["subject"], r["metric"]) == ("mine", MEAN, "two_way")
+    )
+    assert found["split"] == "validation"
+    assert float(found["mean"]) == pytest.approx(
+        outcome["validation"]["mean"]["two_way"], abs=1e-5
+    )
+
+
+def test_other_options_data_or_files_are_refused(study, refusal, fmri, tmp_path):
+    text, data = "config: ridge\nsubjects: [1]", shutil.copytree(fmri, tmp_path / "data")
+    text += "\nrows: {ours: {config: hypbrain}}"
+    out = study(text)
+    before = {p: p.read_bytes() for p in out.rglob("*") if p.is_file()}
+    assert "data.n_way" in refusal(study, text, "--data.n_way=5")
+    assert "holds the study 'mine'" in refusal(study, text + "\ntitle: Another")
+    assert "is not a study" in refusal(study, text, f"--out={data}")
+    first, second = sorted(data.glob("nsddata_betas/**/subj01/**/betas_session*"))
+    shutil.copyfile(first, second)
+    assert "fingerprint of the data" in refusal(study, text, f"--data.root={data}")
+    assert before == {p: p.read_bytes() for p in out.rglob("*") if p.is_file()}
+
+
+def test_cross_validated_runs_get_intervals(study):
+    found = Study.read(study("subjects: [1]\noptions: {data.folds: 2}"))
+    (run,) = found.parts[0].rows[0].runs
+    score = compare(found, found.parts[0]).lines[0].scores["two_way"][MEAN]
+    assert score.low < score.value == read_results(run)["mean"]["two_way"] < score.high
+
+
+def test_a_run_on_several_devices_is_a_subprocess(study, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    out = study("subjects: [1]", "--trainer.devices=2")
+    assert "Training on 2 × cpu" in (out / "logs/mine/sub-01-seed0.log").read_text()
+    assert "mine" in {r["row"] for r in records(out)}
