@@ -1,6 +1,6 @@
 # NICE (Song et al. 2024), within one subject: choose it with --data.subjects.
 model:
-  class_path: hypbrena.tasks.Retrieval
+  class_path: hypbrena.baselines.LowMomentum
   init_args:
     encoder:
       class_path: hypbrena.baselines.Nice

@@ -1,9 +1,9 @@
-"""Published methods to compare with, as encoders, an objective and two ways of training."""
+"""Published methods to compare with, as encoders, an objective and tasks."""
 
 from hypbrena.baselines.atm import AtmS
 from hypbrena.baselines.contrast import Contrast
 from hypbrena.baselines.mindeye import BiMixCoSoftClip, MindEye
-from hypbrena.baselines.nice import Nice, NiceGA, NiceSA
+from hypbrena.baselines.nice import LowMomentum, Nice, NiceGA, NiceSA
 from hypbrena.baselines.ubp import BlurPrior, Ubp
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "BiMixCoSoftClip",
     "BlurPrior",
     "Contrast",
+    "LowMomentum",
     "MindEye",
     "Nice",
     "NiceGA",

@@ -2,12 +2,14 @@
 
 import torch
 import torch.nn.functional as F
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from data_modules.batches import Shapes
 from hypbrena.baselines.layers import Head, TSConv, channels_and_times
 from hypbrena.encoders import Encoder
 from hypbrena.geometry import Space
+from hypbrena.tasks import Retrieval
 
 _DROPOUT = 0.3
 """In and after the modules across channels."""
@@ -104,3 +106,13 @@ class NiceGA(Nice):
 
     def across_channels(self, channels: int, times: int) -> nn.Module:
         return GraphAttention(times)
+
+
+class LowMomentum(Retrieval):
+    """Retrieval with NICE's setting of Adam, whose β₁ is 0.5 in place of 0.9."""
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        configured = super().configure_optimizers()
+        for group in self.optimizer.param_groups:
+            group["betas"] = (0.5, 0.999)
+        return configured

@@ -13,6 +13,7 @@ from lightning import Callback, Trainer
 from data_modules import BrainDataModule, InputError
 from data_modules.datasets import datamodule_for
 from hypbrena.baselines import BlurPrior
+from hypbrena.cli import main
 from hypbrena.cli.configs import arrange
 from hypbrena.cli.experiment import Experiment
 from hypbrena.runs.checkpoints import read_checkpoint
@@ -28,7 +29,7 @@ def tiny(preset, *options):
     own = {"mindeye": ["--model.encoder.hidden=32"], "ubp": eeg}
     return [
         f"--config={preset}",
-        "--data.backbone=" + "blur:" * (preset == "ubp") + "pixels",
+        "--data.backbone=pixels",
         "--data.grid=0",
         "--data.batch_size=32",
         "--data.subjects=1",
@@ -49,7 +50,6 @@ def roots(tmp_path_factory, nsd):
 
 @pytest.mark.parametrize("preset", [*EEG, "mindeye"])
 def test_a_preset_builds_the_published_encoder(roots, preset):
-    """The parser carries over the default encoder's options that a preset leaves out."""
     argv = arrange([f"--config={preset}", f"--data.root={roots[preset]}"]).argv
     encoder = Experiment(argv, datamodule_for(roots[preset])).config.model.init_args.encoder
     published = inspect.signature(resolve_name(encoder.class_path)).parameters
@@ -72,7 +72,10 @@ def test_every_baseline_learns_and_resumes(fit, roots, tmp_path, preset):
     base = tiny(preset, f"--trainer.callbacks={__name__}.Crash")
     whole = fit(roots[preset], tmp_path / "whole", base=base)
     assert read_results(whole)["mean"]["two_way"] > 0.7
+    assert ("blur" in read_results(whole)["data"]["backbone"]) == (preset == "ubp")
     if preset.startswith("nice"):  # ATM-S has all their kinds of state.
+        (optimizer,) = read_checkpoint(whole / "checkpoints/last.ckpt")["optimizer_states"]
+        assert optimizer["param_groups"][0]["betas"] == (0.5, 0.999)
         return
     Crash.epoch = 3
     with pytest.raises(MemoryError):
@@ -80,6 +83,7 @@ def test_every_baseline_learns_and_resumes(fit, roots, tmp_path, preset):
     broken = fit(roots[preset], tmp_path / "broken", base=base)
     assert_identical(read_weights(broken, "last"), read_weights(whole, "last"))
     assert read_results(broken)["subjects"] == read_results(whole)["subjects"]
+    main(["test", str(broken)])
 
 
 def test_atm_decodes_a_subject_who_was_left_out(fit, roots, tmp_path):
