@@ -72,7 +72,7 @@ def select_channels(
     labels = [_labels(name) for name in names]
     for own, kind in zip(labels, kinds, strict=False):
         own |= {kind, "meg"} if kind in ("mag", "grad") else {kind}
-    known, items = set().union(*labels), []
+    known, items = set().union(*labels), list[str]()
     for piece in map(str.strip, re.findall(r"[^,\[\]'\"]+", text)):
         # A name may have a space in it, but spaces also separate names.
         items += [piece] if piece.casefold() in known else re.findall(r"[^+\s]+", piece)

@@ -17,11 +17,12 @@ from data_modules.preparation.cleaning import Cleaning
 from data_modules.preparation.cutting import Cut
 from data_modules.preparation.exported import Exported, Known
 from data_modules.preparation.planning import Wishes, common_cut
+from data_modules.protocols import Shares
 from data_modules.readers import recognise
 from data_modules.readers.base import Layout
 from data_modules.readers.intake import Intake
 from data_modules.readers.plain import Plain
-from data_modules.selection import Selection, Shares, select
+from data_modules.selection import Selection, select
 from data_modules.subjects import select_subjects
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,9 @@ class Responses(DataOptions):
         layout = recognise(root)(root, images)
         if isinstance(layout, Plain):
             cleaning = Cleaning(*(getattr(self, name) for name in _CLEANING))
-            layout.wishes = Wishes(*(getattr(self, name) for name in _CUTTING), cleaning)
+            layout.wishes = Wishes(
+                self.channels, self.window, self.rate, self.baseline, cleaning
+            )
         return layout
 
     @cached_property

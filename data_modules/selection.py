@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from data_modules.cache import digest, file_digest
 from data_modules.errors import InputError, listed
-from data_modules.folds import Folds, image_fold, run_sides
+from data_modules.folds import Folds
+from data_modules.protocols import Shares, plan
 from data_modules.readers.base import UNUSED, Layout, Trials
-from data_modules.splits import SPLITS, check_sizes, groups_to_test, split_images, thinned
+from data_modules.splits import SPLITS, thinned
 from data_modules.subjects import Subjects, select_fold, select_subjects
 from data_modules.trial_sides import final_sides
 
@@ -116,15 +116,6 @@ class Selection:
         return replace(self, planned=self.planned | merged)
 
 
-class Shares(NamedTuple):
-    """The shares of images to draw for each use, and the seed of those draws."""
-
-    train: float
-    val: float
-    test: float
-    seed: int
-
-
 def select(
     layout: Layout,
     wanted: Subjects,
@@ -146,7 +137,7 @@ def select(
     identity = dict(zip(names, layout.images.identities(names), strict=True))
     tables = merge_copies(tables, identity)
     own = {subject: tables[subject] for subject in chosen}
-    split, planned, protocol = _plan(tables, own, shares, folds)
+    split, planned, protocol = plan(tables, own, shares, folds)
     for subject, sides in planned.items():
         share = inherited.get(subject, shares.train)
         planned[subject] = thinned(own[subject].images, sides, share, shares.seed)
@@ -211,43 +202,3 @@ def _choose(
             "out with --data.subjects."
         )
     return chosen, unseen
-
-
-def _plan(
-    tables: Mapping[str, Trials],
-    chosen: Mapping[str, Trials],
-    shares: Shares,
-    folds: Folds | None,
-) -> tuple[dict[str, str], dict[str, list[str]], str]:
-    """The images' splits, those of the `chosen` subjects' trials, and the protocol."""
-    stated = any(table.splits for table in tables.values())
-    if folds:
-        count = folds.number(chosen)
-        if folds.fold and folds.fold > count:
-            raise InputError(
-                f"--data.fold is {folds.fold}, but there are {count} folds. Set it to a "
-                f"number from 1 to {count}."
-            )
-        aside = "; the data's own split is set aside" * stated
-        if folds.kind == "runs":
-            planned = {
-                subject: run_sides(table, folds.fold, shares.val)
-                for subject, table in chosen.items()
-                if folds.fold
-            }
-            protocol = f"leave-one-run-out over {count} runs, on images seen in training"
-            return {}, planned, protocol + aside
-        split, unit = image_fold(tables, count, folds.fold or 1, shares.val, shares.seed)
-        protocol = f"{count}-fold cross-validation by {unit}, on unseen images{aside}"
-        if not folds.fold:
-            return {}, {}, protocol
-    else:
-        split = split_images(tables, shares.val, shares.test, shares.seed)
-        protocol = "the data's own split, on unseen images"
-        if not stated:
-            unit = groups_to_test(tables.values(), list(split))[1]
-            protocol = f"one split drawn by {unit}, on unseen images"
-    for table in chosen.values():
-        check_sizes(table, split)
-    planned = {s: [split[name] for name in table.images] for s, table in chosen.items()}
-    return split, planned, protocol

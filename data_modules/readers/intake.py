@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_modules.errors import InputError, reading
+from data_modules.errors import InputError, listed, reading
 from data_modules.preparation.cutting import Cut
 from data_modules.preparation.eeg import Whitening
 from data_modules.readers import volumes
@@ -70,10 +70,15 @@ class Source:
         return self.kind == RECORDING and self.recording.continuous
 
     @cached_property
-    def events(self) -> Listing:
-        """The table's rows for this file, with those that showed no image."""
+    def listed(self) -> Listing:
+        """The table's rows for this file."""
         assert self.table
-        listing = Listing.read(self.table, self.file, self._named or not self.continuous)
+        return Listing.read(self.table, self.file, self._named or not self.continuous)
+
+    @cached_property
+    def events(self) -> Listing:
+        """Those that the file still has, whether or not they showed an image."""
+        listing = self.listed
         if self.kind == RECORDING and not self.continuous:
             # MNE remembers which of the events it has dropped.
             epochs = self.recording.header
@@ -123,10 +128,10 @@ class Source:
 
 
 def check_shared(sources: list[Source]) -> None:
-    """Refuse a table for several files that gives a row to more than one of them."""
+    """Refuse a table whose rows do not each belong to one of the files."""
     owners: dict[tuple[Path | None, int], Path] = {}
     for source in sources:
-        for line in source.events.lines:
+        for line in source.listed.lines:
             if (
                 other := owners.setdefault((source.table, line), source.file)
             ) != source.file:
@@ -135,3 +140,10 @@ def check_shared(sources: list[Source]) -> None:
                     f"{source.file.name}. Add a column 'file' that names each row's "
                     "responses, give each file its own table, or keep just one file there."
                 )
+    for table, rows in {source.table: source.listed for source in sources}.items():
+        if stray := [line for line in rows.whole if (table, line) not in owners]:
+            raise InputError(
+                f"{table}, line {stray[0]}: its file, run or session is none of "
+                f"{listed(source.file.name for source in sources)}. Add the file, or "
+                "remove its rows. If one file holds them all, name the table after it."
+            )

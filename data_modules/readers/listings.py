@@ -36,12 +36,14 @@ class Listing:
         file: The responses.
         lines: Each row's line in the table.
         columns: The cells by column. `image` is empty for an event that showed none.
+        whole: The lines of all the table's rows, whichever file they concern.
     """
 
     source: Path
     file: Path
     lines: list[int]
     columns: dict[str, list[str]]
+    whole: list[int]
 
     @classmethod
     def read(cls, path: Path, file: Path, named: bool = True) -> Self:
@@ -61,12 +63,13 @@ class Listing:
                 errors.append(error)
         else:
             raise errors[-1]
-        whole = cls(path, file, lines, columns)
+        whole = cls(path, file, lines, columns, lines)
         if (names := columns.get("image", columns.get("stim_file"))) is not None:
             if not columns.keys() & _TIMES:
                 whole.filled(key)
             columns["image"] = ["" if name.casefold() == "n/a" else name for name in names]
-        return whole._own_rows()
+        alone = path.parent == file.parent and stem(path.name) == stem(file.name)
+        return whole if alone else whole._own_rows()
 
     def _own_rows(self) -> Self:
         """A table for several files says which each row is from, by name or by run."""
@@ -97,7 +100,7 @@ class Listing:
         """A column that may have no gaps; empty if there is no such column."""
         cells = self.columns.get(name, [])
         if "" in cells:
-            raise InputError(
+            fault(
                 f"{self.source}, line {self.lines[cells.index('')]}: the column '{name}' "
                 "is empty. Fill it in on every row, or remove the row if it is not a trial."
             )
@@ -112,8 +115,9 @@ class Listing:
                 f"recording {self.file.name} needs. Add one, in seconds from its start."
             )
         cells, first = self.filled(name), dict[int, int]()
+        points = any("." in cell and "," not in cell for cell in cells)
         # Beside decimal points, or in whole numbers, a comma may separate thousands.
-        comma = "." if name == "onset" and not any("." in cell for cell in cells) else ","
+        comma = "." if name == "onset" and not points else ","
         for line, cell in zip(self.lines, cells, strict=True):
             where = f"{self.source}, line {line}: the {name}"
             try:
@@ -140,7 +144,9 @@ class Listing:
     def splits(self) -> list[str]:
         """Each row's stated split."""
         cells = self.filled("split")
-        for word in dict.fromkeys(c for c in cells if c.casefold() not in SPLIT_WORDS):
+        for word in dict.fromkeys(
+            c for c in cells if c and c.casefold() not in SPLIT_WORDS
+        ):
             fault(
                 f"{self.source}, line {self.lines[cells.index(word)]}: the split is "
                 f"'{word}'. Write train, val or test."

@@ -115,7 +115,9 @@ def find_parts(folder: Path) -> list[Part]:
     files = list(files_in(folder))
     found = _candidates(files)
     if usual.file.exists() and table.exists():
-        if others := [f.name for f in found if kind_of(f) != ARRAY]:
+        if others := [
+            f.name for f in found if kind_of(f) != ARRAY and "mask" not in f.name
+        ]:
             log.warning(f"{usual.file} is used, and not {listed(others, 3)}.")
         return [usual]
     niftis = [f for f in found if kind_of(f) == VOLUMES]

@@ -152,6 +152,20 @@ def test_a_run_on_raw_things_eeg_reads_any_recording_with_its_channels(
     assert distances.min(1) == pytest.approx([0, 0], abs=0.01)
 
 
+def test_cached_epochs_that_lack_their_covariance_export_the_same(things, cache, tmp_path):
+    ThingsEEGDataModule(things("raw")).export(1, tmp_path / "first")
+    for path in list(cache.rglob("covariance.npy")):
+        about = json.loads(path.with_name("about.json").read_text())
+        del about["sizes"][path.name]
+        path.with_name("about.json").write_text(json.dumps(about))
+        path.unlink()
+    ThingsEEGDataModule(things("raw")).export(1, tmp_path / "second")
+    first, second = (
+        np.load(tmp_path / name / "sub-01.npz") for name in ("first", "second")
+    )
+    np.testing.assert_array_equal(first["reader_whiteners"], second["reader_whiteners"])
+
+
 @pytest.fixture(scope="module")
 def streams(tmp_path_factory):
     return write_stream(tmp_path_factory.mktemp("streams"), runs=5, rate=200)

@@ -12,7 +12,8 @@ from sklearn.discriminant_analysis import _cov
 from data_modules import BrainDataModule, InputError
 from data_modules.preparation.cutting import LARGE, MARKED, OUTSIDE
 from data_modules.trial_sides import OVERLAPPING
-from tests.helpers import read_results, write_plain
+from hypbrena.cli import main
+from tests.helpers import TINY_BRENA, read_results, write_plain
 from tests.recordings import CHANNELS, save, stream, write_stream
 
 PICTURES = np.zeros((40, 32, 32, 3))
@@ -270,6 +271,17 @@ def test_options_for_recordings_are_refused_for_arrays(plain):
     assert BrainDataModule(plain, channels="all").recipe.shape == (6,)
 
 
+def test_a_run_column_never_hides_rows_of_a_file_that_is_named_as_a_run(folder):
+    save(recording(), folder / "run-1.fif")
+    header, *rows = (table := folder / "events.csv").read_text().split()
+    rows = [f"{row},{1 + i // 10}" for i, row in enumerate(rows)]
+    table.write_text("\n".join([f"{header},run", *rows]))
+    with pytest.raises(InputError, match=r"line 12: its file, run or session is none of"):
+        cut(module(folder))
+    table.rename(folder / "run-1_events.csv")
+    assert (len(cut(module(folder))), module(folder, folds="runs").fold_count) == (40, 4)
+
+
 def test_unclear_folders_are_refused(folder):
     table, raw = folder / "events.csv", recording()
     for names, message in (
@@ -299,3 +311,15 @@ def test_a_file_that_is_no_recording_is_refused_and_runs_nothing(folder, trap, n
     with pytest.raises(InputError, match="cannot be read as an EEG or MEG recording"):
         cut(module(folder))
     assert not trap.path.exists()
+
+
+def test_options_from_the_command_line_reach_a_run_that_can_be_tested_again(fit, tmp_path):
+    root = write_stream(tmp_path / "data", rate=128)
+    options = "highpass=1 notch=[50,60] reference=O1,O2 reject={eeg:900} window=0,0.25"
+    flags = [f"--data.{option}".replace(":", ": ") for option in options.split()]
+    found = read_results(run := fit(root, tmp_path / "run", *flags, base=TINY_BRENA))[
+        "data"
+    ]
+    assert found["subjects"]["sub-01"]["response"] == [8, 32]
+    assert found["normalisation"] == "MVNN by session, from training trials"
+    main(["test", str(run)])
