@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from data_modules.errors import InputError, listed
+from data_modules.errors import listed
 from hypbrena.runs.folder import Run
+from hypbrena.runs.results import HEADINGS
 from hypbrena.studies import published
 from hypbrena.studies.folder import Part, Row, Study
 from hypbrena.studies.resampling import Resampled, resample
@@ -121,13 +122,8 @@ def compare(study: Study, part: Part) -> Comparison | None:
         return None
     tested = not study.tuning and all(MEAN in outcome for outcome in outcomes.values())
     side = "test" if tested else "validation"
-    kinds = {tuple(outcome["validation"][MEAN]) for outcome in outcomes.values()}
-    if len(kinds) > 1:
-        raise InputError(
-            f"'{part.title}' mixes retrieval and label runs, which share no score. Put "
-            "them in separate `parts`."
-        )
-    metrics, notes = list(kinds.pop()), list(study.notes)
+    metrics = list(next(iter(outcomes.values()))["validation"][MEAN])
+    notes = list(study.notes)
     measured = {row.label: _Measured(row, outcomes, side) for row in part.rows}
     lines = []
     for row in part.rows:
@@ -136,7 +132,7 @@ def compare(study: Study, part: Part) -> Comparison | None:
         lines.append(Line(row.label, "measured", scores, row.levels, row.reference))
         if len(own.runs) < planned:
             notes.append(f"{row.label}: only {len(own.runs)} of {planned} runs finished.")
-    notes += _test(lines, measured, metrics) if tested else []
+    notes += _test(lines, measured, metrics) if tested else _best(lines)
     notes += _twins(part.rows)
     subjects = sorted({subject for own in measured.values() for subject in own.cells})
     if tested and part.published:
@@ -177,6 +173,16 @@ def _test(
             line.differences[metric] = each._replace(p=p)
     reason = "the subjects, test images or numbers of candidates differ"
     return [f"No paired test for {listed(unlike)}: {reason}."] if unlike else []
+
+
+def _best(lines: Sequence[Line]) -> list[str]:
+    """By the score that chooses a run's epoch."""
+    metric = "two_way" if "two_way" in lines[0].scores else "map"
+    means = {
+        x.label: x.scores[metric][MEAN].value for x in lines if MEAN in x.scores[metric]
+    }
+    best = max(means, key=means.__getitem__, default=None)
+    return [f"The best {HEADINGS[metric]} score is that of {best}."] * (len(means) > 1)
 
 
 def _twins(rows: Sequence[Row]) -> list[str]:

@@ -67,8 +67,8 @@ def conduct(plan: Plan, workers: int | None, cluster: dict[str, Any] | None) -> 
         )
     if away or (submits and missing):
         log.info(
-            f"{len(away) + len(missing) * submits:,} runs are with Slurm. Once they have "
-            "ended, the same command collects the tables."
+            f"Slurm has {len(away) + len(missing) * submits:,} of the runs. Once they "
+            "have ended, the same command collects the tables."
         )
     return not failures
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import subprocess
 import sys
 import traceback
@@ -17,6 +18,7 @@ from hypbrena.cli.configs import arrange
 from hypbrena.runs.folder import Run
 
 _ERROR = "hypbrena: error: "
+_STOPPED = {130: 130, 143: 143, -signal.SIGINT: 130, -signal.SIGTERM: 143}
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +118,12 @@ class Job:
                 status = ranks.wait()
             finally:
                 ranks.terminate()
+        if status in _STOPPED:
+            raise SystemExit(_STOPPED[status])
         if status:
-            said = (
-                self.log.read_bytes()[start:].decode(errors="replace").partition(_ERROR)[2]
-            )
-            raise InputError(said.split("\n")[0] or f"`fit` ended with status {status}.")
+            said = self.log.read_bytes()[start:].decode(errors="replace").strip()
+            reason = said.partition(_ERROR)[2].split("\n")[0] or said.split("\n")[-1]
+            raise InputError(f"`fit` ended with status {status}: {reason}")
 
 
 @contextmanager

@@ -45,7 +45,8 @@ def run_all(
     for devices, on_cpu in sorted({(job.devices, job.on_cpu) for job in jobs}):
         alike = [job for job in jobs if (job.devices, job.on_cpu) == (devices, on_cpu)]
         where = places([] if on_cpu else gpus, devices, workers)[: len(alike)]
-        if len(where) > 1:
+        # A fault on a GPU can leave its process useless, so that is never this one.
+        if where != [None]:
             schedule(alike, where, started, ended)
             continue
         for job in alike:
@@ -116,7 +117,6 @@ def schedule(
                         "often means that memory ran out."
                     )
                 if job.failure:
-                    # A CUDA error, for one, leaves a process useless.
                     worker.stop()
                     worker = _Worker(worker.gpus, threads)
                 del busy[pipe]

@@ -67,6 +67,10 @@ class _Planner:
         ):
             try:
                 setting = self.resolver.setting(part.options, levels, own)
+                if own and own.resolved["data.labels"] != setting.resolved["data.labels"]:
+                    raise InputError(
+                        "Retrieval and labels share no score. Put them in separate `parts`."
+                    )
                 where = [part.title] if self.spec.parts[1:] else []
                 runs, subjects = self._row(setting, where, levels)
             except InputError as error:

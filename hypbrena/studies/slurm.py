@@ -149,17 +149,16 @@ def submit(jobs: Sequence[Job], options: dict[str, Any]) -> None:
     study = jobs[0].study
     for kind in sorted({(job.devices, job.on_cpu) for job in jobs}):
         alike = [job for job in jobs if (job.devices, job.on_cpu) == kind]
-        on_this_machine = options["cluster"] == "local"
         tasks = bundles(alike, options["tasks"])
         try:
             executor = _executor(study / "slurm", alike[0], options)
             array = executor.map_array(_Task(), tasks)
         except FailedJobError as error:
             raise InputError(
-                f"Slurm refused the job: {' '.join(str(error).split())} Set what it names "
-                "after --slurm, as in partition=gpu time=60."
+                f"Slurm refused the job ({' '.join(str(error).split())}). Set what it "
+                "names after --slurm, as in partition=gpu time=60."
             ) from None
-        if on_this_machine:
+        if options["cluster"] == "local":
             for task in array:
                 task.wait()
             continue
@@ -169,6 +168,6 @@ def submit(jobs: Sequence[Job], options: dict[str, Any]) -> None:
         content = {"format": FORMAT, "tasks": _submitted(study) | names}
         write_json(study / "slurm" / "tasks.json", content)
         terminal.say(
-            f"Submitted {len(alike):,} runs in {len(tasks):,} tasks, as job "
-            f"{array[0].job_id.partition('_')[0]}."
+            f"Submitted job {array[0].job_id.partition('_')[0]} (tasks: {len(tasks):,}, "
+            f"runs: {len(alike):,})."
         )

@@ -44,6 +44,9 @@ def means(c: Comparison, intervals: bool = True) -> Table:
         "subjects."
     ] * _has(rows, "[")
     whom = f"mean of {len(c.subjects)} subjects" if c.subjects[1:] else c.subjects[0]
+    scored = [x.scores[c.metrics[0]] for x in c.lines if x.kind == "measured"]
+    if any(MEAN in own and len(own) <= len(c.subjects) for own in scored):
+        whom = "mean of each row's own subjects"
     headings = ["", *(HEADINGS[metric] for metric in c.metrics)]
     return Table(_title(c, whom), headings, rows, [*legend, *c.notes])
 

@@ -91,6 +91,7 @@ def test_names_stay_inside_the_folder_and_apart(planned, tmp_path):
         ("options: {seed_everything: 1}", "--seeds"),
         ("options: {trainer.devices: auto}", "number of devices"),
         ("tuning: true\noptions: {test: true}", "validation only"),
+        ("grid: {config: [hypbrain, hypbrain-labels]}", "separate `parts`"),
         ("published: mine", "No published table"),
         (f"subjects: each\nseeds: {list(range(4000))}", "limit is 10,000"),
     ],

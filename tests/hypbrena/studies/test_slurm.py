@@ -68,7 +68,7 @@ def test_only_runs_that_are_not_queued_are_submitted(study, cluster, capsys):
     assert not submit()
     (cluster / "queue").write_text("41_1\n")
     assert "--array=0-1" in submit()
-    assert capsys.readouterr().out.count("3 runs are with Slurm") == 3
+    assert capsys.readouterr().out.count("Slurm has 3 of the runs") == 3
 
 
 def test_a_refusal_by_slurm_is_a_message(study, cluster, refusal):

@@ -100,13 +100,16 @@ def test_runs_side_by_side_are_paired_by_image(tmp_path):
     assert b.differences[TOP1].value == pytest.approx(0.05)
     assert b.differences[TOP1].p < 0.01
     assert not c.differences
+    assert "mean of each row's own subjects" in tables(found)[0].title
     assert found.notes[0].startswith("No paired test for c/run")
 
 
 def test_a_tuning_table_ignores_test_scores(tmp_path):
     run = write_run(tmp_path / "run", 100, subjects={"sub-01": chance(2)})
-    found = compared(tmp_path, Row("", [run]), published="methods-within", tuning=True)
-    assert [line.kind for line in found.lines] == ["measured", "chance"]
+    rows = Row("good", [run]), Row("better", [write_run(tmp_path / "other", 101)])
+    found = compared(tmp_path, *rows, published="methods-within", tuning=True)
+    assert [line.kind for line in found.lines] == ["measured", "measured", "chance"]
+    assert found.notes == ["The best two-way score is that of better."]
     assert found.lines[0].scores["brain_to_image_top5"][MEAN].value == 0.5
 
 
