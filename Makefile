@@ -26,7 +26,7 @@ endif
 fit = $(BIN)/hypbrena fit --config $(call quote,$(or $(PRESET),$(1)$(SMALL))) \
 	--data.root $(call quote,$(or $(2),$(DATA))) $(PIXELS) \
 	$(call option,--data.subjects,$(SUBJ)) $(call option,--trainer.devices,$(DEVICES)) \
-	$(call option,--out,$(OUT)) $(ARGS)
+	$(call option,--out,$(OUT)) $(if $(filter-out 0 false no off,$(WANDB)),--wandb true) $(ARGS)
 
 .PHONY: help install train-hyp train-brena test lint bench
 
@@ -35,7 +35,7 @@ help:  ## list the targets
 
 install: $(READY)  ## make .venv with the tested versions
 
-train-hyp: $(READY) $(NSD)  ## train and test HypBrain [SUBJ=1,2 DATA=DIR PRESET=NAME DEVICES=N OUT=DIR ARGS="..."]
+train-hyp: $(READY) $(NSD)  ## train and test HypBrain [SUBJ=1,2 DATA=DIR PRESET=NAME DEVICES=N OUT=DIR WANDB=1 ARGS="..."]
 	@$(call fit,hypbrain,$(NSD))
 
 train-brena: $(READY) $(EEG)  ## the same for BRENA

@@ -1,5 +1,6 @@
 """Writing files so that they are either whole or absent."""
 
+import errno
 import json
 import os
 import shutil
@@ -8,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+
+from data_modules.errors import InputError
 
 
 def _remove(path: Path) -> None:
@@ -39,8 +42,25 @@ def atomic(path: Path) -> Iterator[Path]:
                 with written.open("rb+") as file:
                     os.fsync(file.fileno())
         draft.replace(path)
+    except (OSError, RuntimeError) as error:
+        # torch.save raises another error over the system's.
+        if not (full := _full_disk(error) or _full_disk(error.__context__)):
+            raise
+        raise InputError(
+            f"{path} could not be written ({full}). What was written before is whole. "
+            "Free some space or quota there, then repeat the command."
+        ) from error
     finally:
         _remove(draft)
+
+
+def _full_disk(error: BaseException | None) -> str | None:
+    if not isinstance(error, OSError):
+        return None
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return error.strerror
+    # NumPy gives no number, only "8 requested and 0 written".
+    return "the disk is full" if error.errno is None and "writ" in str(error) else None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -68,8 +68,7 @@ class Batches(ABC):
 
     def _read(self, pick: Pick, buffers: list[Tensor]) -> None:
         responses, subject, image, *targets = buffers
-        subject.copy_(pick.subject)
-        image.copy_(pick.image)
+        subject.numpy()[:], image.numpy()[:] = pick.subject.numpy(), pick.image.numpy()
         sources = [*pick.parts, *((x, pick.image) for x in self.targets)]
         places = [*responses.split([len(rows) for _, rows in pick.parts]), *targets]
         for (x, rows), place in zip(sources, places, strict=True):

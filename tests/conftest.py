@@ -18,6 +18,8 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    os.environ["HYPBRENA_FIGURES"] = "0"
     # The tests' tensors are tiny, and the cores are shared between test processes.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)

@@ -12,9 +12,11 @@ import torch
 from jsonargparse import ArgumentError
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch.distributed import DistError
 
-from data_modules.errors import InputError, check_range
+from data_modules.errors import InputError, check_range, first_line
 from hypbrena.cli import terminal
+from hypbrena.cli.cluster import rank
 
 _PARSER_INTERNALS = r"Subtypes:|Errors:|Given value|Does not validate|.*class 'NoneType'"
 
@@ -54,6 +56,11 @@ def trainer_errors() -> Iterator[None]:
             "the batch over more --trainer.devices."
         ) from None
     except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
+        if isinstance(error, DistError) or "/gloo/" in str(error):
+            raise InputError(
+                f"Rank {rank()} lost touch with the others ({first_line(error)[-160:]}). "
+                "If one of them stopped, its message says why. The run can be resumed."
+            ) from None
         raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
         if not raised_in.is_relative_to(Path(lightning.__file__).parent):
             raise

@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import logging
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
@@ -17,6 +18,7 @@ from data_modules import BrainDataModule
 from data_modules.cache import file_digest
 from data_modules.errors import InputError, check_range
 from hypbrena.cli.configs import presets
+from hypbrena.cli.defaults import with_own_defaults
 from hypbrena.cli.errors import check_trainer, parser_error, trainer_errors
 from hypbrena.cli.hardware import choose_hardware
 from hypbrena.runs.folder import FORMAT, Run, check_format
@@ -28,10 +30,14 @@ _INCIDENTAL = (
     "data.images",
     "data.annotations",
     "base",
+    "wandb",
+    "wandb_images",
     "trainer.enable_progress_bar",
     "trainer.default_root_dir",
 )
 """Settings that cannot change a result, and so may change when a run is resumed."""
+
+_FILE = "file:"
 
 
 def leaves(tree: object, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -50,6 +56,7 @@ class Experiment(LightningCLI):
 
     Attributes:
         data: The DataModule.
+        trainer: The configured trainer, which `fit` makes to learn the devices.
     """
 
     def __init__(self, argv: Sequence[str], datamodule: type[BrainDataModule]) -> None:
@@ -59,7 +66,7 @@ class Experiment(LightningCLI):
             Task,
             datamodule,
             subclass_mode_model=True,
-            args=list(argv),
+            args=["--model=hypbrena.tasks.Retrieval", *argv],
             run=False,
             save_config_callback=None,
             auto_configure_optimizers=False,
@@ -100,16 +107,18 @@ class Experiment(LightningCLI):
             ("format", int, FORMAT, "The version of a stored configuration."),
         ):
             parser.add_argument(f"--{option}", type=kind, default=default, help=meaning)
+        for option, meaning in (
+            ("wandb", "Log to Weights & Biases; offline if there is no login."),
+            ("wandb_images", "Upload the stimuli too, if their terms allow that."),
+        ):
+            switch = {"nargs": "?", "const": True, "default": False}
+            parser.add_argument(f"--{option}", type=bool, help=meaning, **switch)
         # `arrange` has already put the preset that a file extends before it.
         parser.add_argument("--extends", help=argparse.SUPPRESS)
 
-    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        super().add_core_arguments_to_parser(parser)
-        parser.set_defaults({"model": {"class_path": "hypbrena.tasks.Retrieval"}})
-
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
-            self.config = parser.parse_args(args)
+            self.config = parser.parse_args(with_own_defaults(parser, args))
         except ArgumentError as error:
             raise parser_error(error) from None
         check_format(Path("The configuration"), self.config.format)
@@ -118,7 +127,9 @@ class Experiment(LightningCLI):
         check_range("--seed_everything", self.config.seed_everything, 0, 2**32 - 1)
 
     def instantiate_classes(self) -> None:
-        self.config.data.labels = resolve_name(self.config.model.class_path).needs_labels
+        task, data = resolve_name(self.config.model.class_path), self.config.data
+        data.labels, prefix = task.needs_labels, task.backbone_prefix
+        data.backbone = prefix + str(data.backbone).removeprefix(prefix)
         try:
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:
@@ -127,6 +138,11 @@ class Experiment(LightningCLI):
 
     def after_instantiate_classes(self) -> None:
         self.data: BrainDataModule = self.config_init.data
+
+    @property
+    def leads(self) -> bool:
+        """Under DDP every rank runs the command, and only the first writes or speaks."""
+        return self.trainer.is_global_zero
 
     def new_task(self) -> Task:
         """An untrained task. Its weights will be the same each time."""
@@ -160,7 +176,12 @@ class Experiment(LightningCLI):
         own = {**self.config_init.trainer, **self.config_init.model.trainer_settings}
         hardware, _ = choose_hardware(own, graph=False, alone=True)
         return Trainer(
-            **hardware, logger=False, enable_checkpointing=False, enable_progress_bar=False
+            **hardware,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            # Under Slurm, Lightning would load any hpc_ckpt file in the working directory.
+            default_root_dir=os.devnull,
         )
 
     def evaluate(
@@ -169,14 +190,7 @@ class Experiment(LightningCLI):
         """Score a checkpoint's weights on the split `side`."""
         task, trainer = self.new_task(), self.evaluator()
         with trainer.init_module():
-            task.on_load_checkpoint(checkpoint)
-        try:
-            task.load_state_dict(checkpoint["state_dict"])
-        except RuntimeError as error:
-            raise InputError(
-                "The checkpoint's weights do not fit the configured model "
-                f"({' '.join(str(error).split())[:200]}). Restore the run's own files."
-            ) from None
+            task.restore(checkpoint)
         run = trainer.validate if side == "val" else trainer.test
         with trainer_errors():
             run(task, datamodule=data, verbose=False)
@@ -194,11 +208,23 @@ class Experiment(LightningCLI):
         for key in ("images", "annotations"):
             if place := config["data"][key]:
                 config["data"][key] = str(Path(place).expanduser().absolute())
+        if (backbone := config["data"]["backbone"]).startswith(_FILE):
+            place = Path(backbone.removeprefix(_FILE)).expanduser().absolute()
+            config["data"]["backbone"] = f"{_FILE}{place}"
         return config
+
+    def text(self) -> str:
+        """That configuration as `config.yaml` holds it."""
+        heading = "# The data is simulated.\n" if self.data.simulated else ""
+        return heading + yaml.safe_dump(self.resolved(), sort_keys=False)
 
     def settings(self) -> dict[str, Any]:
         """The part of the configuration that decides the result, by dotted key."""
-        return {k: v for k, v in leaves(self.resolved()) if k not in _INCIDENTAL}
+        settings = {k: v for k, v in leaves(self.resolved()) if k not in _INCIDENTAL}
+        if settings["data.backbone"].startswith(_FILE):
+            # The file may move. The fingerprint has its content.
+            settings["data.backbone"] = _FILE
+        return settings
 
     def fingerprint(self) -> dict[str, str]:
         """Digests of the data, and of the source file of each of the user's classes."""

@@ -1,18 +1,15 @@
 """The fast path's defaults: which device, which precision and which strategy."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from lightning.fabric.connector import _convert_precision_to_unified_args
-from lightning.fabric.plugins.environments import (
-    LightningEnvironment,
-    TorchElasticEnvironment,
-)
+from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.accelerators import CUDAAccelerator
 
 from data_modules.errors import InputError
+from hypbrena.cli.cluster import environment
 from hypbrena.graph import GraphStrategy
 
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
@@ -45,9 +42,7 @@ def choose_hardware(
             f"--trainer.strategy {settings['strategy']} would train copies of the run that "
             "do not come back. Leave it out: several devices use ddp."
         )
-    # In a Slurm job of one task, Lightning would wait for srun to start the other ranks.
-    if os.environ.get("SLURM_NTASKS") == "1" and not TorchElasticEnvironment.detect():
-        chosen["plugins"] = settings["plugins"] or [LightningEnvironment()]
+    chosen["plugins"] = settings["plugins"] or environment()
     obstacles = {
         "needs a GPU": not on_gpu,
         "is switched off": not graph,

@@ -9,14 +9,15 @@ import torch
 
 from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError, check_range
+from hypbrena.cli.conclusion import show_scores
 from hypbrena.cli.evaluate import OVERRIDES
 from hypbrena.cli.experiment import Experiment
-from hypbrena.cli.fit import show_scores
 from hypbrena.cli.stored import stored_options
 from hypbrena.report.publish import publish
 from hypbrena.runs import results
 from hypbrena.runs.checkpoints import read_checkpoint
 from hypbrena.runs.folder import Run
+from hypbrena.runs.rankings import rankings, write_rankings
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 def evaluate(args: argparse.Namespace) -> None:
     """Run one of the three commands."""
     run = Run(args.run)
-    outcome = run.read(run.results)
+    outcome = run.outcome()
     options = stored_options(run, args.trust)
     if outcome["device"] == "cpu" or torch.cuda.is_available():
         options["trainer"] = {
@@ -51,7 +52,8 @@ def evaluate(args: argparse.Namespace) -> None:
         path = args.out or run.path / "predictions.csv"
         if args.out and path.exists():
             raise InputError(f"{path} exists already. Give --out a new file's name.")
-        results.write_rankings(path, evaluation, data, args.top)
+        found = rankings(evaluation, data, args.top)
+        write_rankings(path, found, data.labels, data.simulated)
         log.info(
             f"Wrote the matches for {'simulated ' * data.simulated}responses to {path}"
         )
@@ -64,6 +66,5 @@ def evaluate(args: argparse.Namespace) -> None:
         and set(changed) <= {"data.root", "data.images", "data.annotations"}
     ):
         with run.locked():
-            results.write_scores(run, evaluation, data)
-            publish(run, outcome | scores, task, data)
+            publish(run, outcome | results.record_test(run, evaluation, data), task, data)
         log.info(f"Added the test scores to {run.results}")

@@ -8,14 +8,14 @@ import jsonargparse
 
 from data_modules import BrainDataModule
 from data_modules.errors import InputError, listed, reading
-from hypbrena import encoders, geometry, objectives, tasks
+from hypbrena import baselines, encoders, geometry, objectives, tasks
 from hypbrena.cli.configs import check_yaml
 from hypbrena.runs.checkpoints import read_checkpoint
 from hypbrena.runs.folder import Run, check_format
 
 _OWN_CLASSES = {
     f"{package.__name__}.{name}"
-    for package in (encoders, geometry, objectives, tasks)
+    for package in (baselines, encoders, geometry, objectives, tasks)
     for name in package.__all__
 }
 
@@ -61,7 +61,7 @@ def stored_options(run: Run, trust: bool) -> dict[str, Any]:
 def on_top_of(base: Path, argv: list[str], trust: bool) -> list[str]:
     """`fit`'s arguments for adding subjects to the run `base`, whose options come first."""
     run = Run(base)
-    if run.read(run.results)["protocol"]["refit"]:
+    if run.outcome()["protocol"]["refit"]:
         raise InputError(
             f"{base} was refitted on its validation images, which new subjects need "
             "unseen. Name a run without --refit."

@@ -84,6 +84,8 @@ def show_data(found: Mapping[str, Any], simulated: bool) -> None:
         )
     if found["held_out"]:
         say(f"Holding out {listed(found['held_out'])} for the test.")
+    if found["test_split"] == "folds":
+        say(f"Those are the counts of one fold. Protocol: {found['protocol']}")
     if found["test_split"] == "drawn":
         say("The tables have no column named 'split', so test images were drawn.")
 

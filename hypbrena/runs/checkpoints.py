@@ -1,6 +1,8 @@
 """Keeping the best weights, and enough to resume, without slowing training down."""
 
+import logging
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -11,37 +13,53 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from data_modules.errors import reading
+from data_modules.errors import InputError, reading
 from data_modules.files import atomic
 from hypbrena.runs.folder import check_format
 from hypbrena.tasks.base import FORMAT
+
+log = logging.getLogger(__name__)
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """A checkpoint's tensors and plain values. No code in it is run."""
     remedy = "Restore it from a copy, or train again in a new folder."
     with reading(path, "a checkpoint of tensors and plain values", remedy):
+        # torch writes checksums, but does not check them.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise ValueError("its bytes have changed")
         checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
         check_format(path, checkpoint["format"], FORMAT)
     return checkpoint
 
 
 class _Atomic(TorchCheckpointIO):
-    """Write straight to a draft. Lightning's own first copies it all in memory."""
+    """Write straight to a draft. Lightning's own first copies it all in memory.
+
+    The file that is replaced gets the name `spare`, if there is one.
+    """
+
+    def __init__(self, spare: Path | None = None) -> None:
+        self.spare = spare
 
     def save_checkpoint(
         self, checkpoint: Any, path: Any, storage_options: Any = None
     ) -> None:
         with atomic(Path(path)) as draft, draft.open("wb") as file:
             torch.save(checkpoint, file)
+            file.flush()
+            if self.spare:
+                Path(path).replace(self.spare)
 
 
 class Keeper(Checkpoint):
     """Hold the best validation weights in memory, and write checkpoints by the clock.
 
     An epoch can be much shorter than a write. So `best.ckpt` and `last.ckpt` are written
-    at the end of an epoch only if `save_every` seconds have passed, and by `finish`.
-    `last.ckpt` holds the best weights too, so that it is whole by itself.
+    at the end of an epoch only if `save_every` seconds have passed, and at the end.
+    `last.ckpt` holds the best weights too, so that it is whole by itself. Until
+    training ends, the one before it stays as `previous.ckpt`, in case it is damaged.
 
     Attributes:
         best: The content of `best.ckpt`.
@@ -50,10 +68,12 @@ class Keeper(Checkpoint):
 
     def __init__(self, folder: Path, save_every: float, seed: int, simulated: bool) -> None:
         self.best_path, self.last_path = folder / "best.ckpt", folder / "last.ckpt"
+        self.previous_path = folder / "previous.ckpt"
         self.save_every, self.seed, self.simulated = save_every, seed, simulated
         self.best: dict[str, Any] = {}
         self.finished = False
-        self._written: dict[str, Any] = {}
+        self._best_is_written = False
+        self._last_is_sound = False
         self._saved_at = time.monotonic()
 
     def state_dict(self) -> dict[str, Any]:
@@ -67,11 +87,29 @@ class Keeper(Checkpoint):
     ) -> None:
         checkpoint["simulated"] = self.simulated
 
-    def fit(self, trainer: Trainer, task: LightningModule, data: Any) -> None:
-        """Train to the end, from `last.ckpt` if it is there, and write both files."""
-        resume = self.last_path if self.last_path.exists() else None
-        if resume:
-            self.load_state_dict(read_checkpoint(resume)["callbacks"][self.state_key])
+    def restore(self) -> Path | None:
+        """Take up the latest sound checkpoint, if training has written any."""
+        faults = []
+        for path in filter(Path.exists, (self.last_path, self.previous_path)):
+            try:
+                self.load_state_dict(read_checkpoint(path)["callbacks"][self.state_key])
+            except InputError as fault:
+                if not fault.__cause__:
+                    raise  # It is sound, but of a later format.
+                faults.append(fault)
+                continue
+            if faults:
+                log.warning(f"{self.last_path} is damaged. Going on from {path.name}.")
+            self._last_is_sound = path == self.last_path
+            return path
+        if faults:
+            raise InputError(f"{faults[0]} The run's other files are left as they are.")
+        return None
+
+    def fit(
+        self, trainer: Trainer, task: LightningModule, data: Any, resume: Path | None
+    ) -> None:
+        """Train to the end, from what `restore` gave, and write both files."""
         if self.finished:
             return
         trainer.fit(task, datamodule=data, ckpt_path=resume, weights_only=True)
@@ -79,6 +117,7 @@ class Keeper(Checkpoint):
             self._keep(trainer, task, max(0, trainer.current_epoch - 1), score=None)
         self.finished = True
         self._save(trainer)
+        self.previous_path.unlink(missing_ok=True)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Dropout then differs between ranks, and resumes with no state to store.
@@ -108,11 +147,15 @@ class Keeper(Checkpoint):
             "pytorch-lightning_version": lightning.__version__,
         }
         task.on_save_checkpoint(self.best)
+        self._best_is_written = False
 
     def _save(self, trainer: Trainer) -> None:
         trainer.strategy.checkpoint_io = _Atomic()
-        if self.best and self.best is not self._written:
+        if self.best and not self._best_is_written:
             trainer.strategy.save_checkpoint(self.best, self.best_path)
-            self._written = self.best
+            self._best_is_written = True
+        if self._last_is_sound:
+            trainer.strategy.checkpoint_io = _Atomic(self.previous_path)
         trainer.save_checkpoint(self.last_path, weights_only=False)
+        self._last_is_sound = True
         self._saved_at = time.monotonic()

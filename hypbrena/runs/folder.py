@@ -40,6 +40,22 @@ class Run:
         self.refit = self.checkpoints / "refit"
         self.results = path / "results.json"
         self.report = path / "report.html"
+        self.statistics = path / "statistics"
+        self.tracking = path / "wandb.json"
+
+    @property
+    def name(self) -> str:
+        """The folder's name; for a fold, with that of the run that it belongs to."""
+        parts = self.path.resolve().parts
+        return "/".join(parts[-3:] if parts[-2:-1] == ("folds",) else parts[-1:])
+
+    def fold(self, number: int) -> "Run":
+        """One fold of a cross-validated run, counted from 1."""
+        return Run(self.path / "folds" / str(number))
+
+    def scores(self, subject: str) -> Path:
+        """The file of a subject's test scores."""
+        return self.path / "scores" / f"{subject}.npz"
 
     @classmethod
     def new(cls) -> "Run":
@@ -56,6 +72,16 @@ class Run:
             check_format(path, content["format"])
         return content
 
+    def outcome(self) -> dict[str, Any]:
+        """The results of a finished run that has a model of its own."""
+        outcome = self.read(self.results)
+        if "folds" in outcome:
+            raise InputError(
+                f"{self.path} is cross-validated, and has a model for each fold. Name one, "
+                f"such as {self.fold(1).path}, or fit again without --data.folds."
+            )
+        return outcome
+
     def write(self, path: Path, content: Mapping[str, object]) -> None:
         """Write one of the run's JSON files."""
         write_json(path, {"format": FORMAT, **content})
@@ -70,7 +96,8 @@ class Run:
                 )
             return
         stored = self.read(self.identity)["settings"]
-        # Only stored settings count: a later release may have added others.
+        # A later release may have added settings. Those of the data are off by default.
+        stored = {key: None for key in settings if key.startswith("data.")} | stored
         changes = [
             f"{key} ({value} there, {settings.get(key, 'something else')} here)"
             for key, value in stored.items()
@@ -129,7 +156,7 @@ class Run:
                 write_text(self.config, config)
                 yield
             except BaseException:
-                if not any(self.checkpoints.glob("[!.]*.ckpt")):
+                if not (any(self.path.rglob("[!.]*.ckpt")) or self.tracking.exists()):
                     self._clear(remove_folder=not existed)
                 raise
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,18 @@ class History(Checkpoint):
         path: The CSV file.
         simulated: Whether the data is simulated.
         narrate: Whether to print a line an epoch, in place of a progress bar.
+        listener: Is given all rows so far after each epoch.
     """
 
-    def __init__(self, path: Path, simulated: bool, narrate: bool) -> None:
+    def __init__(
+        self,
+        path: Path,
+        simulated: bool,
+        narrate: bool,
+        listener: Callable[[Sequence[Mapping[str, float]]], None] | None = None,
+    ) -> None:
         self.path, self.simulated, self.narrate = path, simulated, narrate
+        self.listener = listener
         self.rows: list[dict[str, float]] = []
 
     def state_dict(self) -> dict[str, Any]:
@@ -48,6 +57,8 @@ class History(Checkpoint):
         writer.writeheader()
         writer.writerows({**row, **marks} for row in self.rows)
         write_text(self.path, text.getvalue())
+        if self.listener:
+            self.listener(self.rows)
         if self.narrate:
             shown = (
                 k

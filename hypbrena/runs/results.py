@@ -1,19 +1,23 @@
-"""What a finished run says: `results.json`, the score matrices and the rankings."""
+"""What a finished run says: `results.json` and the score matrices."""
 
-import csv
+from __future__ import annotations
+
 import platform
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from data_modules import BrainDataModule
 from data_modules.files import atomic
 from hypbrena.runs.folder import FORMAT, Run
-from hypbrena.tasks import Evaluation
+from hypbrena.significance import Gallery, auc_gains, p_value, two_way_gains
+
+if TYPE_CHECKING:
+    # They import torch, which reading a run's results does not need.
+    from data_modules import BrainDataModule
+    from hypbrena.tasks import Evaluation
 
 _PACKAGES = ("hypbrena", "torch", "lightning", "geoopt", "timm", "open_clip_torch", "numpy")
 
@@ -58,9 +62,17 @@ def table(side: str, scores: Mapping[str, Any]) -> Table:
 
 def selection(outcome: Mapping[str, Any]) -> str:
     """A sentence on how the weights were chosen."""
+    if "folds" in outcome and outcome["protocol"]["selection"] != "last":
+        return f"Validation chose the epoch in each of the {outcome['folds']} folds."
     if outcome["protocol"]["selection"] == "last":
         return "No validation ran during training, so these are its last weights."
     return f"Validation chose epoch {outcome['best_epoch']}."
+
+
+def significance(scores: Mapping[str, Any]) -> str:
+    """A sentence on the test's p-value."""
+    measure = "two-way accuracy" if "n_way" in scores else "AUC"
+    return f"Permutation test of the {measure}: p = {scores['p_value']:.4f}."
 
 
 def versions() -> dict[str, str]:
@@ -68,13 +80,13 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
 
 
-def write_scores(run: Run, evaluation: Evaluation, data: BrainDataModule) -> None:
-    """Write `scores/<subject>.npz`."""
+def record_test(run: Run, evaluation: Evaluation, data: BrainDataModule) -> dict[str, Any]:
+    """Write `scores/<subject>.npz`, and give what `results.json` says of the test."""
     for subject, scores in evaluation.scores.items():
         rows, labels = evaluation.images[subject].tolist(), {}
         if data.labels:
             labels = {"labels": data.shapes.labels, "truth": data.label_table.present[rows]}
-        with atomic(run.path / "scores" / f"{subject}.npz") as draft:
+        with atomic(run.scores(subject)) as draft:
             np.savez(
                 draft,
                 scores=scores.numpy(force=True),
@@ -83,39 +95,18 @@ def write_scores(run: Run, evaluation: Evaluation, data: BrainDataModule) -> Non
                 format=FORMAT,
                 **labels,  # type: ignore[arg-type]
             )
+    counted = [name for name in evaluation.scores if name not in (data.inherited or ())]
+    return evaluation.summary() | {"p_value": permutation_test([run], counted)}
 
 
-def write_statistics(run: Run, data: BrainDataModule) -> None:
-    """Keep the z-scoring statistics, without which the weights cannot read a scan."""
-    for subject, entry in data.prepared.items() if data.recipe.z_score else ():
-        with atomic(run.path / "statistics" / f"{subject}.npz") as draft:
-            shutil.copyfile(entry / "statistics.npz", draft)
+def permutation_test(folds: Sequence[Run], subjects: Iterable[str]) -> float:
+    """The p-value of these subjects' stored test scores, in one run or its folds."""
 
+    def galleries(run: Run) -> Iterator[Gallery]:
+        for path in filter(Path.exists, map(run.scores, subjects)):
+            with np.load(path) as stored:
+                scores, truth = stored["scores"], stored.get("truth")
+                gains = two_way_gains(scores) if truth is None else auc_gains(scores, truth)
+                yield Gallery(tuple(stored["images"]), gains)
 
-def write_rankings(
-    path: Path, evaluation: Evaluation, data: BrainDataModule, top: int
-) -> None:
-    """Write a CSV with each response's best-matching images or likeliest labels."""
-    names = [_as_text(name) for name in data.image_names]
-    labels = [_as_text(name) for name in data.shapes.labels]
-    marks: Sequence[str] = ["simulated"] if data.simulated else []
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        last = ["label", "logit"] if labels else ["image", "score", "rank_of_shown"]
-        writer.writerow(["subject", "shown", "rank", *last] + ["data"] * len(marks))
-        for subject, scores in evaluation.scores.items():
-            shown = [names[i] for i in evaluation.images[subject].tolist()]
-            candidates = labels or shown
-            values, columns = scores.topk(min(top, len(candidates)))
-            for i, row in enumerate(scores):
-                own = [] if labels else [int((row >= row[i]).sum())]
-                matches = zip(columns[i].tolist(), values[i].tolist(), strict=True)
-                writer.writerows(
-                    [subject, shown[i], rank, candidates[column], score, *own, *marks]
-                    for rank, (column, score) in enumerate(matches, 1)
-                )
-
-
-def _as_text(cell: str) -> str:
-    """A cell that a spreadsheet will not take for a formula."""
-    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell
+    return p_value([galleries(run) for run in folds])

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict
+from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from lightning import LightningModule
@@ -29,6 +30,7 @@ class Task(LightningModule, ABC):
             these before training follows them, and needs no validation.
         criterion: The metric by which validation decides; higher is better.
         needs_labels: Whether the data must give labels, in place of image features.
+        backbone_prefix: What the backbone's name must start with. `fit` adds it.
         trainer_settings: `Trainer` arguments that the task dictates.
         distributable: Whether it can train on several devices.
     """
@@ -37,6 +39,7 @@ class Task(LightningModule, ABC):
     evaluation: Evaluation
     criterion: ClassVar[str]
     needs_labels: ClassVar[bool] = False
+    backbone_prefix: ClassVar[str] = ""
     trainer_settings: ClassVar[dict[str, Any]] = {}
     distributable: ClassVar[bool] = True
 
@@ -114,6 +117,29 @@ class Task(LightningModule, ABC):
             )
         self.choices = checkpoint["choices"]
 
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        """Take a checkpoint's shapes, choices and weights."""
+        self.on_load_checkpoint(checkpoint)
+        try:
+            self.load_state_dict(checkpoint["state_dict"])
+        except RuntimeError as error:
+            raise InputError(
+                "The checkpoint's weights do not fit the configured model "
+                f"({' '.join(str(error).split())[:200]}). Restore the run's own files."
+            ) from None
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: Any = "cpu", **options: Any
+    ) -> Self:
+        """A task made with `options`, and with a checkpoint's weights.
+
+        Lightning's own would import any class that the checkpoint names.
+        """
+        task = cls(**options)
+        task.restore(torch.load(checkpoint_path, map_location, weights_only=True))
+        return task
+
     def predict_step(self, batch: Batch) -> Pairs:
         return self(batch)
 
@@ -143,4 +169,6 @@ class Task(LightningModule, ABC):
         for name, value in self.evaluation.mean.items():
             self.log(f"{stage}/{name}", value, prog_bar=name == self.criterion)
         if stage == "val":
+            for name, scores in self.evaluation.subjects.items():
+                self.log(f"val/{name}/{self.criterion}", scores[self.criterion])
             self.log_dict(self.describe(Pairs(*parts)))

@@ -104,6 +104,7 @@ def test_a_run_cannot_import_code_without_trust(
     config["trainer"]["callbacks"] = [{"class_path": "planted.Callback"}]
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     main(["validate", str(run)])
+    del config["model"]["init_args"][key.partition(".")[0]]
     config["model"]["init_args"][key] = value
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     assert "--trust" in refusal(main, ["test", str(run)])

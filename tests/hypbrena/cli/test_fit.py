@@ -87,7 +87,9 @@ def test_the_log_follows_the_geometry_and_a_bound_is_reported(fit, plain, tmp_pa
 def test_every_preset_runs(fit, tmp_path, preset):
     base = [f"--config={preset}", "--data.backbone=pixels", "--trainer.max_epochs=1"]
     base += ["--data.grid=1"]
-    root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 4)])
+    shapes = [(3, 100)] * 2 if preset.startswith(("nice", "atm")) else [(6,), (4,)]
+    subjects = [("sub-01", *shapes[0]), ("sub-02", *shapes[1])]
+    root = write_plain(tmp_path / "data", subjects)
     assert read_results(fit(root, tmp_path / "run", base=base))["subjects"]["sub-02"]
 
 

@@ -1,0 +1,83 @@
+"""Any images, with the features that a finished run took of its own."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from data_modules.backbones import find_backbone
+from data_modules.backbones.features import cached_features
+from data_modules.cache import digest
+from data_modules.errors import InputError
+from data_modules.images import ImageFolder, Images, Stored, StoredImages
+from data_modules.names import Spellings
+
+Stimuli = str | Path | Sequence[str | Path]
+"""A folder of images, or a list of image files."""
+
+
+class Gallery:
+    """Candidate images. Their features are cached, and memory-mapped.
+
+    Args:
+        stimuli: The images.
+        options: The run's data options.
+        identity: What the run recorded of its backbone.
+        device: Where to run that.
+
+    Attributes:
+        names: The images' paths within the folder, or as they were listed.
+        images: Their files.
+        tokens: (images, tokens, features).
+        weights: (images, tokens).
+    """
+
+    def __init__(
+        self,
+        stimuli: Stimuli,
+        options: Mapping[str, Any],
+        identity: Mapping[str, object],
+        device: torch.device,
+    ) -> None:
+        self.images, self.names = _open(stimuli)
+        self._numbers = {name: i for i, name in enumerate(self.names)}
+        self._spellings = Spellings(self.names, Path("the gallery"))
+        backbone = find_backbone(str(options["backbone"]))
+        found = backbone.identity()
+        # Another file of features is expected: it is the gallery's.
+        same = all(identity.get(key) == value for key, value in found.items())
+        if not (same or "file" in found.keys() & identity.keys()):
+            raise InputError(
+                f"The backbone {options['backbone']} is not the one that the run was "
+                "trained with. Give --backbone the place where that is now."
+            )
+        self.tokens, self.weights = cached_features(
+            backbone,
+            options["layer"],
+            options["grid"],
+            self.images,
+            self.names,
+            digest(self.images.identities(self.names)),
+            device,
+            options["tokens"],
+        )
+
+    def index(self, name: str) -> int:
+        """The number of the image that a table means, or -1."""
+        return self._numbers.get(self._spellings.find(name) or "", -1)
+
+
+def _open(stimuli: Stimuli) -> tuple[Images, list[str]]:
+    if isinstance(stimuli, str | Path):
+        if not (folder := Path(stimuli).expanduser()).is_dir():
+            raise InputError(
+                f"{folder} is not a folder. Give --gallery a folder of images."
+            )
+        return (inside := ImageFolder(folder)), inside.names()
+    files = {str(path): Stored(Path(path).expanduser()) for path in stimuli}
+    if not files:
+        raise InputError("The list of images is empty. Name at least one file.")
+    listed = StoredImages(Path("the list"))
+    listed.add(files)
+    return listed, list(files)

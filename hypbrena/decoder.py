@@ -1,0 +1,243 @@
+"""A finished run put to use: new responses and any images in, ranked matches out."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from jsonargparse import ArgumentError, ArgumentParser
+from torch import Tensor
+
+from data_modules import Batch, Preparer
+from data_modules.errors import InputError, check_range
+from data_modules.gallery import Gallery, Stimuli
+from hypbrena.cli.errors import parser_error
+from hypbrena.cli.stored import stored_options
+from hypbrena.objectives import Pairs
+from hypbrena.runs.checkpoints import read_checkpoint
+from hypbrena.runs.folder import Run
+from hypbrena.runs.rankings import Ranking
+from hypbrena.tasks import Task
+from hypbrena.tasks.matching import Matching
+
+_VALUES, _ROWS = 2**23, 512
+"""A step takes at most so many values of image features, and so many rows."""
+
+
+class Embeddings(NamedTuple):
+    """Responses or images in the model's space.
+
+    Attributes:
+        names: Each row's name.
+        values: (rows, ...). For a response to a label run, its logits.
+        weights: For images, their tokens' perceptual weights.
+    """
+
+    names: list[str]
+    values: Tensor
+    weights: Tensor | None = None
+
+
+class Decoder:
+    """A run's model for one subject. It needs neither the training data nor the cache.
+
+    Args:
+        run: The run's folder.
+        subject: Such as 1 or `sub-01`. It may be left out if the run has only one.
+        trust: Whether to import classes outside hypbrena that the run names.
+        backbone: Where the run's backbone is now, if it was a file or a folder. For
+            `file:` features, the file that has the gallery's.
+        device: By default a GPU, if there is one.
+
+    Attributes:
+        task: The model, in evaluation mode.
+        preparer: Turns the subject's responses into the model's input.
+        results: The run's `results.json`.
+    """
+
+    def __init__(
+        self,
+        run: str | Path,
+        subject: str | int | None = None,
+        trust: bool = False,
+        backbone: str | None = None,
+        device: str | torch.device | None = None,
+    ) -> None:
+        self.run = Run(Path(run).expanduser())
+        self.results = self.run.outcome()
+        options = stored_options(self.run, trust)
+        self._data = options["data"] | ({"backbone": backbone} if backbone else {})
+        self.device = torch.device(
+            device or ("cuda" if torch.cuda.is_available() else "cpu")
+        )
+        folder = (
+            self.run.refit if self.results["protocol"]["refit"] else self.run.checkpoints
+        )
+        self.task = _build(options["model"])
+        with torch.random.fork_rng(devices=[]):
+            self.task.restore(read_checkpoint(folder / "best.ckpt"))
+        self.task.to(self.device).eval()
+        self.shapes = shapes = self.task.shapes
+        self.preparer = Preparer.load(self.run.statistics, subject, shapes.response)
+        self._subject = shapes.subjects.index(self.preparer.subject)
+        self._rows = max(1, min(_ROWS, _VALUES // (shapes.tokens * shapes.features)))
+
+    def embed_responses(
+        self,
+        responses: str | Path | Any,
+        trials: str | Path | None = None,
+        split: str | None = None,
+        images: Sequence[str] | None = None,
+        sessions: Sequence[str | int] | None = None,
+    ) -> Embeddings:
+        """Prepare and embed responses. Those to one image are averaged, and named by it.
+
+        Args:
+            responses: A file or a subject's folder, as in the plain layout, or an array.
+            trials: For a file, its table of trials or events.
+            split: For a file, keep only the `train`, `val` or `test` trials.
+            images: For an array, the image of each trial, if known.
+            sessions: For an array, the session of each trial, if known.
+        """
+        is_file = isinstance(responses, str | Path)
+        if any(x is not None for x in ((images, sessions) if is_file else (trials, split))):
+            raise InputError(
+                "A file takes `trials` and `split`, and an array `images` and `sessions`."
+            )
+        if is_file:
+            rows, names = self.preparer.read(responses, trials, split)
+        else:
+            rows, names = self.preparer.prepare(responses, images, sessions)
+        parts = torch.from_numpy(rows).split(self._rows)
+        return Embeddings(names, torch.cat([self._embed(x, None).brain for x in parts]))
+
+    def gallery(self, images: Stimuli) -> Gallery:
+        """A folder or a list of image files, with the run's features of them."""
+        if self.shapes.labels:
+            raise InputError(f"{self.run.path} tells labels, not images. Give no gallery.")
+        gallery = Gallery(images, self._data, self.results["data"]["backbone"], self.device)
+        if (found := gallery.tokens.shape[1:]) != (
+            self.shapes.tokens,
+            self.shapes.features,
+        ):
+            raise InputError(
+                f"The gallery's features have the shape {tuple(found)}, but the run's had "
+                f"{self.shapes.tokens, self.shapes.features}. Compute them the same way."
+            )
+        return gallery
+
+    def embed_images(self, images: Stimuli) -> Embeddings:
+        """Embed a folder or a list of image files."""
+        gallery = self.gallery(images)
+        values = torch.cat([part.values for part in self._parts(gallery)])
+        return Embeddings(gallery.names, values, gallery.weights.to(self.device))
+
+    @torch.no_grad()
+    def scores(self, responses: Embeddings, images: Embeddings) -> Tensor:
+        """(responses, images) in float64, as in evaluation; higher is a better match."""
+        assert isinstance(self.task, Matching) and images.weights is not None  # noqa: PT018
+        ids = torch.arange(len(images.names), device=self.device)
+        pairs = Pairs(
+            responses.values.double(), images.values.double(), ids, images.weights
+        )
+        main, local = self.task.scores(pairs)
+        (alpha,) = self.task.choices.get("alpha", [0.0])
+        return main if local is None else main + alpha * local
+
+    def rank(
+        self, responses: Embeddings, images: Stimuli | Gallery | None = None, top: int = 5
+    ) -> list[Ranking]:
+        """Each response's `top` images, or for a label run its likeliest labels.
+
+        The images are scored a few at a time, so the gallery may be of any size.
+        """
+        check_range("--top", top, 1)
+        subject = self.preparer.subject
+        if images is None and self.shapes.labels:
+            names, shown = list(self.shapes.labels), [None] * len(responses.names)
+            best, where = responses.values.topk(min(top, len(names)))
+        elif images is None:
+            raise InputError("No gallery was named. Give --gallery a folder of images.")
+        else:
+            gallery = images if isinstance(images, Gallery) else self.gallery(images)
+            names = gallery.names
+            best, where, shown = self._search(responses, gallery, top)
+        rows = zip(responses.names, shown, where.tolist(), best.tolist(), strict=True)
+        return [
+            Ranking(
+                subject, name, own, [(names[i], x) for i, x in zip(at, xs, strict=True)]
+            )
+            for name, own, at, xs in rows
+        ]
+
+    def _search(
+        self, responses: Embeddings, gallery: Gallery, top: int
+    ) -> tuple[Tensor, Tensor, list[Any]]:
+        """The best scores, their images, and the rank of each response's own image."""
+        own = torch.tensor(list(map(gallery.index, responses.names)), device=self.device)
+        right = torch.zeros(len(own), dtype=torch.float64, device=self.device)
+        for rows in (own >= 0).nonzero()[:, 0].split(self._rows):
+            for part in self._parts(gallery, own[rows].tolist()):
+                some = Embeddings([], responses.values[rows])
+                right[rows] = self.scores(some, part).diagonal()
+        best, where, ranks = (
+            right[:, None][:, :0],
+            own[:, None][:, :0],
+            torch.ones_like(own),
+        )
+        for number, part in enumerate(self._parts(gallery)):
+            scores = self.scores(responses, part)
+            if not scores.isfinite().all():
+                raise InputError(
+                    "The model's scores are not finite. Give responses in the units of "
+                    "those that it was trained on."
+                )
+            columns = number * self._rows + torch.arange(
+                len(part.names), device=self.device
+            )
+            ranks += ((scores >= right[:, None]) & (columns != own[:, None])).sum(1)
+            best, order = torch.cat([best, scores], 1).topk(min(top, int(columns[-1]) + 1))
+            where = torch.cat([where, columns.expand_as(scores)], 1).gather(1, order)
+        return best, where, [rank or None for rank in (ranks * (own >= 0)).tolist()]
+
+    def _parts(
+        self, gallery: Gallery, rows: Iterable[int] | None = None
+    ) -> Iterator[Embeddings]:
+        chosen = np.fromiter(range(len(gallery.names)) if rows is None else rows, int)
+        for start in range(0, len(chosen), self._rows):
+            some = chosen[start : start + self._rows]
+            pairs = self._embed(None, (gallery.tokens[some], gallery.weights[some]))
+            yield Embeddings([gallery.names[i] for i in some], pairs.image, pairs.weights)
+
+    @torch.no_grad()
+    def _embed(
+        self, responses: Tensor | None, images: tuple[Tensor, Tensor] | None
+    ) -> Pairs:
+        """Embed one side. The other gets a single row, as neither depends on the other."""
+        shapes = self.shapes
+        if responses is None:
+            responses = torch.ones(1, *shapes.response)
+        tokens = torch.ones(1, shapes.tokens, shapes.features)
+        tokens, weights = images or (tokens, tokens[..., 0] / shapes.tokens)
+        batch = (
+            responses,
+            torch.full((len(responses),), self._subject),
+            torch.arange(len(tokens)),
+            tokens,
+            weights,
+            torch.zeros(len(tokens), len(shapes.labels), dtype=torch.bool),
+        )
+        return self.task(Batch(*(part.to(self.device) for part in batch)))
+
+
+def _build(options: dict[str, Any]) -> Task:
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_subclass_arguments(Task, "model")
+    try:
+        return parser.instantiate(
+            parser.parse_args([f"--model={json.dumps(options)}"])
+        ).model
+    except ArgumentError as error:
+        raise parser_error(error) from None
