@@ -45,8 +45,8 @@ class Gallery:
         self._spellings = Spellings(self.names, Path("the gallery"))
         backbone = find_backbone(str(options["backbone"]))
         found = backbone.identity()
-        # Another file of features is expected: it is the gallery's.
-        same = all(identity.get(key) == value for key, value in found.items())
+        # The record has the option `grid` too. Another file of features is the gallery's.
+        same = all(identity.get(k) == found[k] for k in found.keys() - {"grid"})
         if not (same or "file" in found.keys() & identity.keys()):
             raise InputError(
                 f"The backbone {options['backbone']} is not the one that the run was "
@@ -71,9 +71,7 @@ class Gallery:
 def _open(stimuli: Stimuli) -> tuple[Images, list[str]]:
     if isinstance(stimuli, str | Path):
         if not (folder := Path(stimuli).expanduser()).is_dir():
-            raise InputError(
-                f"{folder} is not a folder. Give --gallery a folder of images."
-            )
+            raise InputError(f"{folder} is not a folder. Give --gallery one with images.")
         return (inside := ImageFolder(folder)), inside.names()
     files = {str(path): Stored(Path(path).expanduser()) for path in stimuli}
     if not files:

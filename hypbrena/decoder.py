@@ -19,6 +19,7 @@ from hypbrena.objectives import Pairs
 from hypbrena.runs.checkpoints import read_checkpoint
 from hypbrena.runs.folder import Run
 from hypbrena.runs.rankings import Ranking
+from hypbrena.search import best_matches
 from hypbrena.tasks import Task
 from hypbrena.tasks.matching import Matching
 
@@ -111,20 +112,19 @@ class Decoder:
         else:
             rows, names = self.preparer.prepare(responses, images, sessions)
         parts = torch.from_numpy(rows).split(self._rows)
-        return Embeddings(names, torch.cat([self._embed(x, None).brain for x in parts]))
+        return Embeddings(names, torch.cat([self._embed(x).brain for x in parts]))
 
     def gallery(self, images: Stimuli) -> Gallery:
         """A folder or a list of image files, with the run's features of them."""
         if self.shapes.labels:
             raise InputError(f"{self.run.path} tells labels, not images. Give no gallery.")
-        gallery = Gallery(images, self._data, self.results["data"]["backbone"], self.device)
-        if (found := gallery.tokens.shape[1:]) != (
-            self.shapes.tokens,
-            self.shapes.features,
-        ):
+        identity = self.results["data"]["backbone"]
+        gallery = Gallery(images, self._data, identity, torch.device(self.device))
+        found, own = gallery.tokens.shape[1:], (self.shapes.tokens, self.shapes.features)
+        if found != own:
             raise InputError(
                 f"The gallery's features have the shape {tuple(found)}, but the run's had "
-                f"{self.shapes.tokens, self.shapes.features}. Compute them the same way."
+                f"{own}. Compute them the same way."
             )
         return gallery
 
@@ -139,10 +139,8 @@ class Decoder:
         """(responses, images) in float64, as in evaluation; higher is a better match."""
         assert isinstance(self.task, Matching) and images.weights is not None  # noqa: PT018
         ids = torch.arange(len(images.names), device=self.device)
-        pairs = Pairs(
-            responses.values.double(), images.values.double(), ids, images.weights
-        )
-        main, local = self.task.scores(pairs)
+        brain, image = responses.values.double(), images.values.double()
+        main, local = self.task.scores(Pairs(brain, image, ids, images.weights))
         (alpha,) = self.task.choices.get("alpha", [0.0])
         return main if local is None else main + alpha * local
 
@@ -154,53 +152,31 @@ class Decoder:
         The images are scored a few at a time, so the gallery may be of any size.
         """
         check_range("--top", top, 1)
-        subject = self.preparer.subject
-        if images is None and self.shapes.labels:
-            names, shown = list(self.shapes.labels), [None] * len(responses.names)
-            best, where = responses.values.topk(min(top, len(names)))
-        elif images is None:
+        if images is None and not self.shapes.labels:
             raise InputError("No gallery was named. Give --gallery a folder of images.")
+        own = torch.full((len(responses.names),), -1, device=self.device)
+        right = torch.zeros_like(own, dtype=torch.float64)
+        if images is None:
+            names, parts = list(self.shapes.labels), iter([responses.values.double()])
         else:
             gallery = images if isinstance(images, Gallery) else self.gallery(images)
+            own = own.new_tensor([gallery.index(name) for name in responses.names])
+            for rows in (own >= 0).nonzero()[:, 0].split(self._rows):
+                for part in self._parts(gallery, own[rows].tolist()):
+                    some = Embeddings([], responses.values[rows])
+                    right[rows] = self.scores(some, part).diagonal()
             names = gallery.names
-            best, where, shown = self._search(responses, gallery, top)
-        rows = zip(responses.names, shown, where.tolist(), best.tolist(), strict=True)
+            parts = (self.scores(responses, part) for part in self._parts(gallery))
+        best, where, ranks = (x.tolist() for x in best_matches(parts, top, own, right))
         return [
             Ranking(
-                subject, name, own, [(names[i], x) for i, x in zip(at, xs, strict=True)]
+                self.preparer.subject,
+                name,
+                ranks[i] or None,
+                [(names[j], score) for j, score in zip(where[i], best[i], strict=True)],
             )
-            for name, own, at, xs in rows
+            for i, name in enumerate(responses.names)
         ]
-
-    def _search(
-        self, responses: Embeddings, gallery: Gallery, top: int
-    ) -> tuple[Tensor, Tensor, list[Any]]:
-        """The best scores, their images, and the rank of each response's own image."""
-        own = torch.tensor(list(map(gallery.index, responses.names)), device=self.device)
-        right = torch.zeros(len(own), dtype=torch.float64, device=self.device)
-        for rows in (own >= 0).nonzero()[:, 0].split(self._rows):
-            for part in self._parts(gallery, own[rows].tolist()):
-                some = Embeddings([], responses.values[rows])
-                right[rows] = self.scores(some, part).diagonal()
-        best, where, ranks = (
-            right[:, None][:, :0],
-            own[:, None][:, :0],
-            torch.ones_like(own),
-        )
-        for number, part in enumerate(self._parts(gallery)):
-            scores = self.scores(responses, part)
-            if not scores.isfinite().all():
-                raise InputError(
-                    "The model's scores are not finite. Give responses in the units of "
-                    "those that it was trained on."
-                )
-            columns = number * self._rows + torch.arange(
-                len(part.names), device=self.device
-            )
-            ranks += ((scores >= right[:, None]) & (columns != own[:, None])).sum(1)
-            best, order = torch.cat([best, scores], 1).topk(min(top, int(columns[-1]) + 1))
-            where = torch.cat([where, columns.expand_as(scores)], 1).gather(1, order)
-        return best, where, [rank or None for rank in (ranks * (own >= 0)).tolist()]
 
     def _parts(
         self, gallery: Gallery, rows: Iterable[int] | None = None
@@ -212,9 +188,7 @@ class Decoder:
             yield Embeddings([gallery.names[i] for i in some], pairs.image, pairs.weights)
 
     @torch.no_grad()
-    def _embed(
-        self, responses: Tensor | None, images: tuple[Tensor, Tensor] | None
-    ) -> Pairs:
+    def _embed(self, responses: Tensor | None, images: Sequence[Tensor] = ()) -> Pairs:
         """Embed one side. The other gets a single row, as neither depends on the other."""
         shapes = self.shapes
         if responses is None:
@@ -236,8 +210,7 @@ def _build(options: dict[str, Any]) -> Task:
     parser = ArgumentParser(exit_on_error=False)
     parser.add_subclass_arguments(Task, "model")
     try:
-        return parser.instantiate(
-            parser.parse_args([f"--model={json.dumps(options)}"])
-        ).model
+        config = parser.parse_args([f"--model={json.dumps(options)}"])
     except ArgumentError as error:
         raise parser_error(error) from None
+    return parser.instantiate(config).model

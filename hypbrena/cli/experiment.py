@@ -2,9 +2,11 @@
 
 import argparse
 import inspect
+import json
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -196,9 +198,10 @@ class Experiment(LightningCLI):
             run(task, datamodule=data, verbose=False)
         return task.evaluation, task
 
+    @cached_property
     def resolved(self) -> dict[str, Any]:
         """The whole configuration, as it holds from any working directory."""
-        config = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+        config = json.loads(self.parser.dump(self.config, "json", skip_none=False))
         del config["out"]
         selection = self.data.selection
         config["data"]["subjects"] = [
@@ -216,11 +219,11 @@ class Experiment(LightningCLI):
     def text(self) -> str:
         """That configuration as `config.yaml` holds it."""
         heading = "# The data is simulated.\n" if self.data.simulated else ""
-        return heading + yaml.safe_dump(self.resolved(), sort_keys=False)
+        return heading + yaml.safe_dump(self.resolved, sort_keys=False)
 
     def settings(self) -> dict[str, Any]:
         """The part of the configuration that decides the result, by dotted key."""
-        settings = {k: v for k, v in leaves(self.resolved()) if k not in _INCIDENTAL}
+        settings = {k: v for k, v in leaves(self.resolved) if k not in _INCIDENTAL}
         if settings["data.backbone"].startswith(_FILE):
             # The file may move. The fingerprint has its content.
             settings["data.backbone"] = _FILE
@@ -233,7 +236,7 @@ class Experiment(LightningCLI):
             digests["the base run"] = file_digest(
                 Run(Path(self.config.base)).checkpoints / "best.ckpt"
             )
-        for key, path in leaves(self.resolved()["model"]):
+        for key, path in leaves(self.resolved["model"]):
             if key.endswith("class_path") and not path.startswith("hypbrena."):
                 digests[path] = file_digest(Path(inspect.getfile(resolve_name(path))))
         return digests

@@ -9,6 +9,7 @@ import torch.distributed as dist
 from data_modules import BrainDataModule
 from data_modules.cache import cache_root
 from data_modules.datasets import datamodule_for
+from data_modules.errors import InputError
 from hypbrena.cli import terminal
 from hypbrena.cli.cluster import rank
 from hypbrena.cli.conclusion import conclude, show

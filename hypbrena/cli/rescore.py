@@ -53,7 +53,7 @@ def evaluate(args: argparse.Namespace) -> None:
         if args.out and path.exists():
             raise InputError(f"{path} exists already. Give --out a new file's name.")
         found = rankings(evaluation, data, args.top)
-        write_rankings(path, found, data.labels, data.simulated)
+        write_rankings(path, found, data.labels, data.simulated, "shown")
         log.info(
             f"Wrote the matches for {'simulated ' * data.simulated}responses to {path}"
         )

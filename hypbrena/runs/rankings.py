@@ -40,11 +40,7 @@ def rankings(evaluation: Evaluation, data: BrainDataModule, top: int) -> Iterato
 
 
 def write_rankings(
-    path: Path,
-    found: Iterable[Ranking],
-    labels: bool,
-    simulated: bool,
-    query: str = "shown",
+    path: Path, found: Iterable[Ranking], labels: bool, simulated: bool, query: str
 ) -> None:
     """Write them as CSV, a row for each match. `query` heads the responses' names."""
     last = ["label", "logit"] if labels else ["image", "score", "rank_of_shown"]

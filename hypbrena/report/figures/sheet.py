@@ -40,9 +40,8 @@ def write_sheet(
             x = _LEFT + place * _ACROSS
             write(x + 0.5, y + bool(gallery) + 0.16, f"{short(name, 19)}\n{score:.3g}")
             if gallery:
-                picture = ImageOps.pad(
-                    gallery.images.load(name), (PIXELS,) * 2, color="white"
-                )
+                picture = gallery.images.load(name)
+                picture = ImageOps.pad(picture, (PIXELS, PIXELS), color="white")
                 axes.imshow(picture, extent=(x, x + 1, y + 1, y), aspect="auto")
             if place + 1 == rank:
                 axes.add_patch(Rectangle((x, y), 1, 1, fill=False, ec=COLOURS[2], lw=4))

@@ -39,7 +39,7 @@ def elsewhere(run, root, subject, cache):
     gallery = there / "galería"
     gallery.mkdir(parents=True)
     for name in stored(run, subject)[1]:
-        shutil.copy(root / "images" / name, gallery)
+        shutil.copy(next(root.rglob(name)), gallery)
     (gallery / ".DS_Store").write_bytes(b"\0")
     moved = shutil.move(run, there / "run"), shutil.move(root / subject, there / "new")
     shutil.rmtree(root)
