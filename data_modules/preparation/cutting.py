@@ -19,7 +19,7 @@ MARKED = "epochs in stretches marked as bad"
 LARGE = "epochs over the amplitude limit"
 
 _FASTEST = 0.015
-"""Saved epochs that lie fewer seconds apart carry numbers, not onsets."""
+"""Events within so many seconds, or one sample, of each other are numbers, not onsets."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,8 @@ class Cut:
         original = float(np.ravel(getattr(saved, "_raw_sfreq", recording.rate))[0])
         used = [first, first + (length - 1) / rate, *(saved.baseline or ())]
         spans = saved.events[:, :1] + np.round(original * np.array([min(used), max(used)]))
-        if len(saved) < 2 or np.median(np.diff(np.sort(spans[:, 0]))) < _FASTEST * original:
+        gaps = np.diff(np.sort(spans[:, 0]))
+        if not len(gaps) or np.median(gaps) <= max(1, _FASTEST * original):
             spans = np.arange(len(saved))[:, None].repeat(2, 1)
         return values.astype(np.float32), spans.astype(int), faults
 

@@ -155,8 +155,10 @@ def test_saved_epochs_overlap_by_their_onsets_but_not_by_made_up_events(folder):
     save(epochs, folder / "epo.fif")
     assert module(folder).selection.left_out("sub-01")[OVERLAPPING["train"]] > 5
     assert not module(folder, window="0,1").selection.left_out("sub-01")
-    save(mne.EpochsArray(epochs.get_data(), epochs.info), folder / "epo.fif")
-    assert not module(folder).selection.left_out("sub-01")
+    for rate in (20, 100, 1000):
+        info = mne.create_info(CHANNELS, rate, "eeg")
+        save(mne.EpochsArray(epochs.get_data(), info), folder / "epo.fif")
+        assert not module(folder).selection.left_out("sub-01")
 
 
 def test_bids_sessions_runs_sidecars_and_other_tasks(tmp_path):
