@@ -48,6 +48,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(
             f"{path} exists, and is not a report. Give --out a new file's name."
         )
+    if path.suffix.casefold() not in (".html", ".htm"):
+        raise InputError(f"--out is {path}. End it in .html; the PDFs are put beside it.")
 
     stimuli = not args.no_stimuli
     if len(runs) == 1 and not studies:

@@ -24,8 +24,8 @@ def _template() -> jinja2.Template:
 
 
 def is_ours(path: Path) -> bool:
-    """Whether a report wrote this page or PDF, so that a new one may replace it."""
-    marks = f'name="generator" content="{MAKER}"', f"/Creator ({MAKER})"
+    """Whether a report wrote this page, or this PDF under this name, and may replace it."""
+    marks = f'name="generator" content="{MAKER}"', f"/Creator ({MAKER}: {path.stem})"
     content = path.read_bytes() if path.is_file() else b""
     return any(mark.encode() in content for mark in marks)
 
@@ -74,9 +74,10 @@ class Page:
         """The figure `draw(*data)`, to be `<name>.pdf`. If it fails, a notice says so."""
         from hypbrena.report.figures.style import render
 
+        name = self._prefix + name
         with surviving(f"The figure {name} could not be drawn") as notes:
-            svg, pdf = render(lambda: draw(*data), self._simulated[-1], MAKER)
-            block = {"text": caption, "name": self._prefix + name, "svg": svg, "pdf": pdf}
+            svg, pdf = render(lambda: draw(*data), self._simulated[-1], f"{MAKER}: {name}")
+            block = {"text": caption, "name": name, "svg": svg, "pdf": pdf}
             self._blocks.append({"kind": "figure"} | block)
         for note in notes:
             self.add("notice", note)

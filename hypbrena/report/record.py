@@ -1,6 +1,7 @@
 """A finished run as a report reads it: plain files only, with no model and no data."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -79,12 +80,11 @@ class Record:
 
     def label_shares(self) -> dict[str, float]:
         """The share of the test images that has each label, if the scores are there."""
-        truths = []
+        truths = defaultdict(list)
         runs = (record.run for record in self.folds or [self])
         paths = (run.scores(name) for run in runs for name in self.subjects)
         for path in filter(Path.exists, paths):
             with reading(path, "a run's scores", "Restore it."), np.load(path) as file:
-                labels, truths = file["labels"].tolist(), [*truths, file["truth"]]
-        if not truths:
-            return {}
-        return dict(zip(labels, np.concatenate(truths).mean(0).tolist(), strict=True))
+                for label, column in zip(file["labels"], file["truth"].T, strict=True):
+                    truths[label].append(column)
+        return {label: np.concatenate(own).mean() for label, own in truths.items()}

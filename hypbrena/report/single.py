@@ -34,7 +34,8 @@ def write_run_report(
 
     page.add("heading", "Data and settings")
     headings = ["", "response", "sessions", "training", "validation", "test"]
-    page.table("Images / trials", headings, _counts(results["data"]["subjects"]))
+    title = "Images / trials" + " in the first fold" * ("folds" in results)
+    page.table(title, headings, _counts(results["data"]["subjects"]))
     if record.run.config.exists():
         page.listing("Configuration", record.run.config.read_text(encoding="utf-8-sig"))
     page.write(path)

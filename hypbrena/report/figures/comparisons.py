@@ -106,12 +106,8 @@ def curves(comparison: Comparison, axis: str, subjects: Sequence[str] = ()) -> F
                 x, low, high, color=style.series(i)["color"], alpha=0.15, lw=0
             )
         for i, line in enumerate(level, len(groups)):
-            look = style.series(i) | {
-                "linestyle": "--",
-                "linewidth": 1,
-                "label": _name(line),
-            }
-            axes.axhline(_percent([line], metric, column)[0, 0], **look)
+            value, colour = _percent([line], metric, column)[0, 0], style.series(i)["color"]
+            axes.axhline(value, color=colour, ls="--", lw=1, label=_name(line))
         for chance in _percent(_lines(comparison, "chance"), metric, column)[0]:
             axes.axhline(chance, **CHANCE, label="chance")
         axes.set_xlabel(_AXES.get(_words(axis), _words(axis)))

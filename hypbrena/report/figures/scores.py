@@ -62,10 +62,10 @@ def by_label(
         axes.barh(range(len(names)), means, 0.75, color=PALE, label="mean of subjects")
         if max(map(len, own.values())) > 1:
             dots = [(x, y) for y, name in enumerate(names) for x in own[name]]
-            axes.scatter(*np.array(dots).T, 4, COLOURS[0], label="one subject")
+            axes.plot(*np.array(dots).T, ".", color=COLOURS[0], label="one subject")
         if marks := [(100 * shares[n], y) for y, n in enumerate(names) if n in shares]:
             label = "share of images (about chance)"
-            axes.scatter(*np.array(marks).T, 40, INK, marker="|", linewidths=1, label=label)
+            axes.plot(*np.array(marks).T, "|", color=INK, markersize=6.5, label=label)
         style.name_rows(axes, list(names), 24)
         axes.set(xlim=(0, 102), xlabel="Average precision (%)")
         axes.set_ylim(len(columns[0]) - 0.5, -0.5)

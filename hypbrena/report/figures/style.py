@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -44,6 +45,7 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "hypbrena",
 }
+_UNNAMED = re.compile(r"(_child\d+|_container\d+|_nolegend_)?")
 _STAMP = 0.16
 """The height of the line that says a figure's data is simulated."""
 
@@ -95,13 +97,11 @@ def percent_axis(axes: Axes, label: str, largest: float) -> None:
 
 def legend(figure: Figure) -> None:
     """One legend above all panels, with each label once."""
-    found = {
-        label: artist
-        for axes in figure.axes
-        for artist in (*axes.containers, *axes.collections, *axes.lines, *axes.patches)
-        if not (label := str(artist.get_label())).startswith(("_child", "_no", "_cont"))
-        and label
-    }
+    found: dict[str, Any] = {}
+    for axes in figure.axes:
+        drawn: list[Any] = [*axes.containers, *axes.collections, *axes.lines]
+        # Matplotlib's own search would drop every label that starts with an underscore.
+        found |= {x.get_label(): x for x in drawn if not _UNNAMED.fullmatch(x.get_label())}
     if found:
         # In characters, with each label's sample and the space after it.
         room, widths = 16 * figure.get_figwidth(), [len(label) + 9 for label in found]

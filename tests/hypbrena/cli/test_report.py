@@ -10,6 +10,7 @@ import pytest
 from hypbrena.cli import main
 from hypbrena.report import write_study_report
 from hypbrena.report.figures import style
+from hypbrena.report.page import is_ours
 from hypbrena.studies.folder import Part, Row, Study
 from tests.helpers import TINY_BRENA, TINY_LABELS, read_results, write_plain
 
@@ -62,6 +63,7 @@ def test_a_report_needs_no_data_network_or_torch(run):
     assert "Permutation test" in page
     assert set(re.findall(r'(?:src|href)="(#|\w*)', page)) == {"data", "#"}
     assert "<script" not in page
+    assert all(map(is_ours, (run / "report-figures").iterdir()))
 
 
 def test_fit_draws_what_the_data_offers(fit, things, tmp_path, monkeypatch):
@@ -147,6 +149,17 @@ def test_a_reports_failure_never_loses_the_run(
     assert (run / "report-figures/subjects.pdf").exists()
 
 
+def test_folds_are_drawn_once_together(fit, plain, tmp_path, monkeypatch, drawn):
+    monkeypatch.delenv("HYPBRENA_FIGURES")
+    run = fit(plain, tmp_path / "run", "--data.folds=2", "--trainer.max_epochs=2")
+    names = ["subjects", "folds", "training", "retrievals", "hyperbolic"]
+    assert (list(figures(run / "report.html")), len(drawn)) == (names, len(names))
+    assert "pooled over 2 folds" in (run / "report.html").read_text()
+    means = [read_results(x)["mean"] for x in (run / "folds/1", run / "folds/2", run)]
+    widths = [bar.get_width() / 100 for bar in drawn[1].axes[-1].patches]
+    assert widths == pytest.approx([mean["two_way"] for mean in means])
+
+
 def test_runs_stand_side_by_side_under_their_names(run, tmp_path, monkeypatch, drawn):
     other = shutil.copytree(run, tmp_path / "<i>$x$")
     (other / "stimuli.npz").unlink()
@@ -184,11 +197,14 @@ def test_other_files_are_never_replaced(run, tmp_path, refusal, drawn):
     for out in (run / "results.json", run):
         assert "is not a report" in refusal(main, ["report", str(run), f"--out={out}"])
     assert (run / "results.json").read_bytes() == results
+    assert "End it in .html" in refusal(main, ["report", str(run), f"--out={run}/a.pdf"])
     assert "no results.json" in refusal(main, ["report", str(run), str(tmp_path / "none")])
 
     command = ["report", str(run), f"--out={tmp_path / 'new/paper.html'}"]
     main(command)
     edited = tmp_path / "new/paper-figures/training.pdf"
+    copied = shutil.copy(edited, edited.with_stem("final"))
     edited.write_text("%PDF edited")
     main(command)
+    assert copied.exists()
     assert edited.read_text() == "%PDF edited"

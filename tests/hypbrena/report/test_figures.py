@@ -10,7 +10,7 @@ from hypbrena.report.figures.style import render
 from hypbrena.studies.comparison import MEAN, Comparison, Line
 from hypbrena.studies.statistics import Estimate
 
-AWKWARD = [r"$\frac$ & <b>", "_hidden", "50% $x^2$", "猫"]
+AWKWARD = [r"$\frac$ & <b>", "_noise", "50% $x^2$", "猫"]
 
 
 def comparison(rows, subjects=("sub-01", "sub-02")):
