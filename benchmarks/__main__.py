@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import nifti, raw_eeg, step
-from benchmarks.timing import Timing
+from benchmarks import nifti, raw_eeg, retrieve, step, streaming
+from benchmarks.timing import GPU, Timing
 from data_modules.files import write_json
 from hypbrena.cli import terminal
 
@@ -18,7 +18,9 @@ BENCHMARKS: dict[str, Callable[[Path], Timing]] = {
     "raw-eeg": raw_eeg.measure,
     "nifti-2": partial(nifti.measure, 2),
     "nifti-6": partial(nifti.measure, 6),
-}
+    "cache-size": streaming.by_size,
+    "retrieve": retrieve.measure,
+} | ({"streaming": streaming.beside_the_device} if GPU else {})
 
 
 def main() -> None:

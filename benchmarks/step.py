@@ -6,6 +6,7 @@ optimizers. The baseline is `tests/reference` in float32 with stock AdamW, in a 
 on one ready batch.
 """
 
+import os
 import statistics
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -18,9 +19,11 @@ from lightning import Callback, Trainer
 from PIL import Image
 from torch import Tensor
 
-from benchmarks.timing import CPU_NAME, GPU, Timing, now
+from benchmarks.timing import DEVICE, GPU, Timing, memory, now
 from data_modules import Batch, BrainDataModule
 from data_modules.batches import Targets
+from data_modules.files import write_rows
+from data_modules.streaming import mapped
 from hypbrena.cli.configs import arrange
 from hypbrena.cli.fit import fit
 from hypbrena.runs.checkpoints import read_checkpoint
@@ -41,6 +44,7 @@ class Case(NamedTuple):
     printed: Callable[[dict[str, Tensor], Batch], dict[str, Tensor]]
     target: float | None
     steps_a_round: int
+    images: int
 
 
 HYPBRAIN = Case(
@@ -52,6 +56,7 @@ HYPBRAIN = Case(
     printed=partial(hypbrain.loss_terms, heads=8),
     target=12 if GPU else 2.5,
     steps_a_round=100 if GPU else 1,
+    images=256,
 )
 BRENA = Case(
     "brena",
@@ -62,21 +67,24 @@ BRENA = Case(
     printed=partial(brena.loss_terms, k=7),
     target=5 if GPU else None,
     steps_a_round=20 if GPU else 1,
+    images=8192,
 )
 
 WARM_UP = 10 if GPU else 2
 
 
 class Stopwatch(Callback):
-    """Notes the time between rounds of steps."""
+    """Notes the time and the anonymous memory after each round of steps."""
 
     marks: ClassVar[list[float]] = []
+    memory: ClassVar[list[float]] = []
     every = 1
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         done = trainer.global_step - WARM_UP
         if done >= 0 and done % self.every == 0:
             self.marks.append(now())
+            self.memory.append(memory("RssAnon"))
 
 
 def _random_targets(images: int, case: Case) -> Targets:
@@ -86,7 +94,7 @@ def _random_targets(images: int, case: Case) -> Targets:
 
 def _write_data(root: Path, case: Case) -> None:
     """Random responses in the plain layout, enough for all rounds in one epoch."""
-    random, images = np.random.default_rng(0), 8 * case.batch
+    random, images = np.random.default_rng(0), case.images
     (root / "images").mkdir(parents=True)
     for i in range(images + 2 * OTHER_IMAGES):
         pixels = random.integers(0, 256, (4, 4, 3), np.uint8)
@@ -101,7 +109,17 @@ def _write_data(root: Path, case: Case) -> None:
         np.save(folder / "responses.npy", responses)
 
 
-def _time_fit(case: Case, scratch: Path) -> float:
+def _random_cache(path: Path, images: int, case: Case) -> Tensor:
+    """Tokens in a file, of which the system has nothing in memory."""
+    chunks = (torch.randn(1, *case.tokens).half().numpy() for _ in range(images))
+    write_rows(path, images, chunks)
+    with path.open("rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return mapped(path)
+
+
+def time_fit(case: Case, scratch: Path, *options: str) -> float:
     """The median seconds of a step through `fit`."""
 
     class RandomTargets(BrainDataModule):
@@ -109,8 +127,9 @@ def _time_fit(case: Case, scratch: Path) -> float:
 
         @cached_property
         def targets(self) -> Targets:
-            tokens, *rest = _random_targets(len(self.image_names), case)
-            return Targets(tokens.half(), *rest)
+            images = len(self.image_names)
+            _, *rest = _random_targets(images, case._replace(tokens=(case.tokens[0], 0)))
+            return Targets(_random_cache(scratch / "tokens.npy", images, case), *rest)
 
     _write_data(scratch / "data", case)
     Stopwatch.marks.clear()
@@ -123,6 +142,7 @@ def _time_fit(case: Case, scratch: Path) -> float:
         "--trainer.max_epochs=1",
         f"--trainer.callbacks={__name__}.Stopwatch",
         f"--model.compiled={str(GPU).lower()}",
+        *options,
     ]
     fit(arrange(arguments), RandomTargets)
     return float(np.median(np.diff(Stopwatch.marks))) / case.steps_a_round
@@ -151,8 +171,7 @@ def _time_printed(case: Case, weights: dict[str, Tensor]) -> float:
 
 def measure(case: Case, scratch: Path) -> Timing:
     """Time both, with files under `scratch`."""
-    ours = _time_fit(case, scratch)
+    ours = time_fit(case, scratch)
     weights = read_checkpoint(scratch / "run/checkpoints/best.ckpt")["state_dict"]
-    device = torch.cuda.get_device_name() if GPU else CPU_NAME
     baseline = _time_printed(case, weights)
-    return Timing(f"{case.preset} step", device, ours, baseline, "as printed", case.target)
+    return Timing(f"{case.preset} step", DEVICE, ours, baseline, "as printed", case.target)

@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 
+T = TypeVar("T")
+
 GPU = torch.cuda.is_available()
 CPU_NAME = f"CPU, {torch.get_num_threads()} threads"
+DEVICE = torch.cuda.get_device_name() if GPU else CPU_NAME
 
 
 class Timing(NamedTuple):
@@ -42,14 +45,24 @@ def now() -> float:
     return time.perf_counter()
 
 
+def memory(field: str) -> float:
+    """One of Linux's figures for this process in GB, such as VmHWM or RssAnon."""
+    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(found[1]) * 1024 / 1e9 if found else float("nan")
+
+
+def fresh(function: Callable[..., T], *arguments: object) -> T:
+    """The function's result in a process of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def _with_peak(function: Callable[[Path], None], root: Path) -> tuple[float, float]:
     start = time.perf_counter()
     function(root)
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return time.perf_counter() - start, int(peak[1]) * 1024 / 1e9 if peak else float("nan")
+    return time.perf_counter() - start, memory("VmHWM")
 
 
 def in_a_process(function: Callable[[Path], None], root: Path) -> tuple[float, float]:
     """The seconds that it takes in a fresh process, and its peak memory in GB."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_with_peak, function, root).result()
+    return fresh(_with_peak, function, root)

@@ -70,12 +70,9 @@ class Decoder:
         self.results = self.run.outcome()
         options = stored_options(self.run, trust)
         self._data = options["data"] | ({"backbone": backbone} if backbone else {})
-        self.device = torch.device(
-            device or ("cuda" if torch.cuda.is_available() else "cpu")
-        )
-        folder = (
-            self.run.refit if self.results["protocol"]["refit"] else self.run.checkpoints
-        )
+        self.device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        refit = self.results["protocol"]["refit"]
+        folder = self.run.refit if refit else self.run.checkpoints
         self.task = _build(options["model"])
         with torch.random.fork_rng(devices=[]):
             self.task.restore(read_checkpoint(folder / "best.ckpt"))

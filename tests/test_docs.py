@@ -1,0 +1,58 @@
+"""The tutorial's commands and the Python examples, run as they are printed."""
+
+import csv
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import torch
+
+from hypbrena.cli import main
+from hypbrena.tasks import Retrieval
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def blocks(page, language):
+    text = (DOCS / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def followed(tmp_path_factory):
+    """The folder in which the tutorial was followed, as the working directory."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("tutorial"))
+        for block in blocks("tutorial.md", "sh"):
+            program, *arguments = shlex.split(block)
+            assert program == "hypbrena"
+            main(arguments)
+        yield folder
+
+
+def test_the_tutorial_ends_in_ranked_images(followed):
+    with (followed / "runs/a/retrieved/sub-01.csv").open() as file:
+        best = [row for row in csv.DictReader(file) if row["rank"] == "1"]
+    hits = sum(row["image"] == row["response"] for row in best)
+    assert hits / len(best) > 10 / len(list((followed / "my-data/images").iterdir()))
+    assert (followed / "runs/a/retrieved/sub-01.png").exists()
+
+
+def test_the_python_examples_run(followed, tmp_path, monkeypatch):
+    names = {}
+    for block in blocks("python.md", "python"):
+        exec(block, names)
+    assert names["scores"].shape[1] == len(list((followed / "my-data/images").iterdir()))
+    assert names["trainer"].callback_metrics["test/two_way"] > 0.6
+
+    (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    checkpoint = torch.load(names["best"].best_model_path, weights_only=True)
+    checkpoint["hyper_parameters"] = {
+        "_instantiator": "lightning.pytorch.cli.instantiate_module",
+        "encoder": {"class_path": "planted.Encoder"},
+    }
+    torch.save(checkpoint, tmp_path / "planted.ckpt")
+    Retrieval.load_from_checkpoint(tmp_path / "planted.ckpt")
+    assert not (tmp_path / "ran").exists()
