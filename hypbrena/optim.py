@@ -20,7 +20,13 @@ class DualOptimizer(torch.optim.Optimizer):
     time coordinate, so points on a manifold have none.
     """
 
-    def __init__(self, model: nn.Module, lr: float, weight_decay: float) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        lr: float,
+        weight_decay: float,
+        betas: tuple[float, float] = (0.9, 0.999),
+    ) -> None:
         trained = [p for p in model.parameters() if p.requires_grad]
         self.points = [p for p in trained if isinstance(p, geoopt.ManifoldParameter)]
         flat = [p for p in trained if not isinstance(p, geoopt.ManifoldParameter)]
@@ -38,11 +44,12 @@ class DualOptimizer(torch.optim.Optimizer):
                 group([p for p in flat if p.ndim >= 2], weight_decay),
                 group([p for p in flat if p.ndim < 2], 0),
             ],
+            betas=betas,
             fused=True,
             capturable=device.type == "cuda",
         )
         self.curved = geoopt.optim.RiemannianAdam(
-            [{"params": self.points}], lr, stabilize=100
+            [{"params": self.points}], lr, betas, stabilize=100
         )
         super().__init__(self.flat.param_groups + self.curved.param_groups, {})
         self.flat.state = self.curved.state = self.state

@@ -53,7 +53,7 @@ class Space(nn.Module, ABC):
 
     @abstractmethod
     def similarity(self, x: Tensor, y: Tensor) -> Tensor:
-        """Higher for closer pairs: (n, width), (m, width) to (n, m)."""
+        """Higher for closer pairs: (..., n, width), (..., m, width) to (..., n, m)."""
 
     @abstractmethod
     def entailment(self, general: Tensor, specific: Tensor) -> Tensor:

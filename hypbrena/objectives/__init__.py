@@ -4,5 +4,6 @@ from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.centroids import Centroids
 from hypbrena.objectives.global_local import GlobalLocal
 from hypbrena.objectives.hyperplanes import Hyperplanes
+from hypbrena.objectives.tokenwise import Tokenwise
 
-__all__ = ["Centroids", "GlobalLocal", "Hyperplanes", "Objective", "Pairs"]
+__all__ = ["Centroids", "GlobalLocal", "Hyperplanes", "Objective", "Pairs", "Tokenwise"]

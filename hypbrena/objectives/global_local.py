@@ -1,5 +1,7 @@
 """BRENA's objective: contrast of whole token sets, and cosines of the heaviest tokens."""
 
+from collections.abc import Sequence
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -8,6 +10,26 @@ from data_modules.errors import InputError, check_range
 from hypbrena.geometry import Bounded, Space
 from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.losses import info_nce
+
+
+def checked_alphas(local: float, top_k: int, alphas: Sequence[float]) -> list[float]:
+    """Refuse bad options of a local alignment, and give its score's weights, 0 first."""
+    check_range("local", local, 0)
+    check_range("top_k", top_k, 1)
+    for alpha in alphas or ():
+        check_range("An alpha", alpha, 0)
+    return sorted({0.0, *(alphas or ())})
+
+
+def heaviest(weights: Tensor, k: int) -> Tensor:
+    """Each image's top-k tokens, (batch, k). Of equal ones, the first."""
+    return weights.argsort(dim=1, descending=True, stable=True)[:, :k]
+
+
+def heaviest_shares(weights: Tensor, k: int) -> Tensor:
+    """`weights`, (batch, tokens), with the top-k summing to 1 and the others at 0."""
+    top = heaviest(weights, k)
+    return (0 * weights).scatter(1, top, F.normalize(weights.gather(1, top), p=1))
 
 
 class GlobalLocal(Objective):
@@ -34,10 +56,7 @@ class GlobalLocal(Objective):
         alphas: tuple[float, ...] = (0.03, 0.1, 0.3, 1.0, 3.0),
     ) -> None:
         super().__init__()
-        check_range("local", local, 0)
-        check_range("top_k", top_k, 1)
-        for alpha in alphas or ():
-            check_range("An alpha", alpha, 0)
+        self.alphas = checked_alphas(local, top_k, alphas)
         if width != shapes.features:
             raise InputError(
                 f"The encoder's tokens have the width {width}, but the image's have "
@@ -45,7 +64,6 @@ class GlobalLocal(Objective):
                 "encoder's width to that."
             )
         self.space, self.local, self.top_k = space, local, min(top_k, shapes.tokens)
-        self.alphas = sorted({0.0, *(alphas or ())})
         self.temperature = Bounded("temperature", temperature, 0.01, 100)
         self.projector = nn.Linear(width, width) if local else None
 
@@ -54,10 +72,6 @@ class GlobalLocal(Objective):
 
     def scores(self, pairs: Pairs) -> Tensor:
         return self.space.similarity(pairs.brain.flatten(1), pairs.image.flatten(1))
-
-    def _heaviest(self, weights: Tensor) -> Tensor:
-        """Each image's top-k tokens, (batch, k). Of equal ones, the first."""
-        return weights.argsort(dim=1, descending=True, stable=True)[:, : self.top_k]
 
     def _project(self, tokens: Tensor) -> Tensor:
         """The local projector (Eq. 3), to length 1 and in the tokens' precision."""
@@ -70,7 +84,7 @@ class GlobalLocal(Objective):
             "contrastive": info_nce(self.scores(pairs) / self.temperature(), pairs.ids)
         }
         if self.local:
-            top = self._heaviest(pairs.weights)
+            top = heaviest(pairs.weights, self.top_k)
             spread = top[..., None].expand(-1, -1, pairs.image.shape[-1])
             brain, image = pairs.brain.gather(1, spread), pairs.image.gather(1, spread)
             cosines = (self._project(brain) * F.normalize(image, dim=-1)).sum(-1)
@@ -81,7 +95,6 @@ class GlobalLocal(Objective):
         """The weighted mean cosine over each candidate image's own top-k tokens."""
         if not self.local:
             return None
-        top, weights = self._heaviest(pairs.weights), pairs.weights.to(pairs.image.dtype)
-        shares = (0 * weights).scatter(1, top, F.normalize(weights.gather(1, top), p=1))
+        shares = heaviest_shares(pairs.weights.to(pairs.image.dtype), self.top_k)
         images = shares[..., None] * F.normalize(pairs.image, dim=-1)
         return self._project(pairs.brain).flatten(1) @ images.flatten(1).T

@@ -46,6 +46,7 @@ class Network(Task):
             Null trains to the last epoch.
         compiled: Whether to compile the step. Null means on a GPU, for a run of at
             least 10,000 steps.
+        betas: The decay rates of both optimizers' first and second moments.
     """
 
     inheritance: Inheritance | None = None
@@ -62,10 +63,13 @@ class Network(Task):
         plateau_factor: float = 0.5,
         stop_patience: int | None = None,
         compiled: bool | None = None,
+        betas: tuple[float, float] = (0.9, 0.999),
     ) -> None:
         super().__init__()
         check_range("--model.lr", lr, 0)
         check_range("--model.weight_decay", weight_decay, 0)
+        for beta in betas:
+            check_range("Each of --model.betas", beta, 0, 0.999_999)
         check_range("--model.plateau_patience", plateau_patience or 0, 0)
         check_range("--model.stop_patience", stop_patience or 0, 0)
         check_range("--model.plateau_factor", plateau_factor, 0.001, 0.999)
@@ -74,7 +78,7 @@ class Network(Task):
             raise InputError(
                 "The encoder, the space and the objective must each name a class."
             )
-        self.lr, self.weight_decay = lr, weight_decay
+        self.lr, self.weight_decay, self.betas = lr, weight_decay, betas
         self.plateau_patience, self.plateau_factor = plateau_patience, plateau_factor
         self.stop_patience, self.compiled = stop_patience, compiled
 
@@ -109,7 +113,7 @@ class Network(Task):
         ]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        self.optimizer = DualOptimizer(self, self.lr, self.weight_decay)
+        self.optimizer = DualOptimizer(self, self.lr, self.weight_decay, self.betas)
         self.plateau = ReduceLROnPlateau(
             self.optimizer, "max", self.plateau_factor, self.plateau_patience or 0
         )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -13,12 +12,10 @@ from data_modules.errors import InputError, check_range
 from hypbrena.geometry.spaces import cosines
 from hypbrena.metrics import NWayRetrieval
 from hypbrena.objectives import Pairs
-from hypbrena.tasks.matching import Matching
-
-MOST_WEIGHTS = 2**30
+from hypbrena.tasks.solved import MOST_WEIGHTS, Solved
 
 
-class Ridge(Matching):
+class Ridge(Solved):
     """One linear map a subject, solved in closed form and scored by cosine.
 
     It maps each training image's mean response to the image's tokens, flattened, scaled
@@ -31,24 +28,15 @@ class Ridge(Matching):
             distractors, in place of the exact mean.
     """
 
-    trainer_settings: ClassVar[dict[str, Any]] = {
-        "max_epochs": 1,
-        "limit_train_batches": 1,
-        "precision": "32-true",
-    }
-    distributable = False
     weight: Tensor
     bias: Tensor
     centre: Tensor
 
     def __init__(self, penalties: list[float] | None = None, draws: int = 0) -> None:
-        super().__init__()
-        check_range("--model.draws", draws, 0, 10_000)
-        self.draws = draws
+        super().__init__(draws)
         self.penalties = penalties or [10 ** (i / 2) for i in range(-2, 13)]
         for penalty in self.penalties:
             check_range("A ridge penalty", penalty, 1e-9)
-        self.automatic_optimization = False
 
     def build(self, shapes: Shapes) -> None:
         super().build(shapes)
@@ -65,25 +53,15 @@ class Ridge(Matching):
         self.register_buffer("bias", torch.zeros(subjects, outputs))
         self.register_buffer("centre", torch.zeros(subjects, outputs))
 
-    def configure_optimizers(self) -> None:
-        return None
-
     def embed(self, batch: Batch) -> Pairs:
-        responses = batch.responses.flatten(1).to(self.weight.dtype)
-        brain = self.bias[batch.subject]
-        for subject in batch.subject.unique():
-            own = batch.subject == subject
-            brain[own] += responses[own] @ self.weight[subject]
+        brain = self.affine(batch.responses, batch.subject, self.weight, self.bias)
         image = _unit(batch.targets) - self.centre[batch.subject]
         return Pairs(brain, image, batch.image, batch.weights)
 
     def scores(self, pairs: Pairs) -> tuple[Tensor, None]:
         return cosines(pairs.brain, pairs.image), None
 
-    def training_step(self, batch: Batch) -> None:
-        """Solve on all training images at the first step; the batch is not used."""
-        if self.current_epoch or self.trainer.fit_loop.batch_idx:
-            return
+    def solve(self) -> None:
         chosen = self.choices.setdefault("penalties", [])
         validation = {} if chosen else self.data.rows("val")
         for subject, rows in self.data.rows("train").items():

@@ -11,7 +11,7 @@ import torch
 from data_modules import Batch, InputError, Shapes
 from hypbrena.encoders import HypBrain
 from hypbrena.geometry import Flat, Lorentz
-from hypbrena.objectives import Centroids, GlobalLocal
+from hypbrena.objectives import Centroids, GlobalLocal, Tokenwise
 from hypbrena.objectives.losses import info_nce
 from hypbrena.tasks import Retrieval
 from tests.helpers import BRENA, HEADS, SHAPES, assert_identical, random_batch, tiny_task
@@ -27,6 +27,7 @@ MODELS = {
     "brena": BRENA,
     "brena, global only": BRENA | {"objective": partial(GlobalLocal, local=0)},
     "brena, curved": BRENA | {"space": Lorentz},
+    "token-wise": {"objective": partial(Tokenwise, top_k=3)},
 }
 every_model = pytest.mark.parametrize("parts", MODELS.values(), ids=MODELS)
 

@@ -1,0 +1,78 @@
+"""Kernel ridge regression in which each unit weighs the kernels and penalties itself.
+
+Ridge with the kernel `K` and the penalty `λ` is the Bayesian answer if a unit's responses
+to the images are drawn from `N(0, s (K + λ I))`. How likely they are under that law tells
+which `K` and `λ` suit the unit, with no data held out.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hypbrena.tasks.encoding.spectrum import Spectrum
+
+PENALTIES = torch.logspace(-2, 3, 21)
+"""For a kernel whose diagonal is about 1."""
+
+_PRIOR_STEPS = 10
+
+
+def decompose(kernel: Tensor) -> Spectrum:
+    """A centred kernel's spectrum, with a constant feature that stands for the mean."""
+    return Spectrum.of(kernel + 1)
+
+
+class Regression:
+    """The posterior mean over all kernels and `PENALTIES`, for each unit.
+
+    The prior over them is fitted to all units together (empirical Bayes), so that a noisy
+    unit leans on what the others show.
+
+    Args:
+        spectra: The kernels, from `decompose`.
+        responses: Centred, (images, units).
+
+    Attributes:
+        posterior: (kernels, penalties, units), summing to 1 for each unit.
+    """
+
+    def __init__(self, spectra: Sequence[Spectrum], responses: Tensor) -> None:
+        self.spectra, self.responses = spectra, responses
+        likelihood = torch.cat([self._evidence(spectrum) for spectrum in spectra]).softmax(
+            0
+        )
+        prior = torch.ones_like(likelihood[:, :1])
+        for _ in range(_PRIOR_STEPS):
+            posterior = F.normalize(likelihood * prior, p=1, dim=0)
+            prior = posterior.mean(1, keepdim=True)
+        self.posterior = posterior.to(responses).unflatten(0, (len(spectra), -1))
+
+    def _inverses(self, spectrum: Spectrum) -> Tensor:
+        """The eigenvalues of `(K + λ I)⁻¹` for each penalty."""
+        return 1 / (spectrum.values + PENALTIES.to(spectrum.values)[:, None])
+
+    def _evidence(self, spectrum: Spectrum) -> Tensor:
+        """The log-likelihood at the best `s`, up to a constant, (penalties, units)."""
+        inverses = self._inverses(spectrum).double()
+        misfit = (inverses @ spectrum.energies(self.responses).double()).clamp_min(1e-30)
+        volume = inverses.log() @ spectrum.counts().double()
+        return (volume[:, None] - (len(self.responses) - 1) * misfit.log()) / 2
+
+    def _solutions(self) -> Iterator[tuple[Spectrum, Tensor, Tensor]]:
+        for spectrum, shares in zip(self.spectra, self.posterior, strict=True):
+            yield spectrum, self._inverses(spectrum).T @ shares, shares.sum(0)
+
+    def duals(self) -> Iterator[Tensor]:
+        """Each kernel's coefficients, (images, units). `Σ kernel @ dual` predicts."""
+        for spectrum, inverse, _ in self._solutions():
+            yield spectrum.times(inverse, self.responses)
+
+    def residuals(self) -> Tensor:
+        """The errors at each image, had the regression been solved without that image."""
+        total = torch.zeros_like(self.responses)
+        for spectrum, inverse, share in self._solutions():
+            leverage = spectrum.diagonal(inverse).clamp_min(1e-20)
+            total += share * spectrum.times(inverse, self.responses) / leverage
+        return total
