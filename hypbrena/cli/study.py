@@ -31,6 +31,12 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         "--workers", type=int, help="how many runs at a time; default: one for each GPU"
     )
     parser.add_argument(
+        "--keep",
+        choices=("all", "best", "none"),
+        default="all",
+        help="which checkpoints a run keeps once it has finished; default: all",
+    )
+    parser.add_argument(
         "--slurm",
         nargs="*",
         metavar="NAME=VALUE",
@@ -78,7 +84,7 @@ def run(args: argparse.Namespace) -> None:
     from hypbrena.studies.plan import plan
 
     folder = (args.out or Path("runs", spec.path.stem)).expanduser().absolute()
-    planned = plan(spec, CommandLine(pairs), folder)
+    planned = plan(spec, CommandLine(pairs), folder, args.keep)
     check_folder(planned.study)
     if args.dry_run:
         show_needs(planned.jobs)

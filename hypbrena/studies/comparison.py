@@ -79,7 +79,8 @@ class _Measured:
             scored = dict.fromkeys(unseen, self.summaries[-1][MEAN]) if unseen else scored
             for subject, scores in scored.items():
                 if subject not in outcome["data"].get("inherited", ()):
-                    shifts = resample(run, subject) if side == "test" else None
+                    n_way = outcome.get("n_way", 0)
+                    shifts = resample(run, subject, n_way) if side == "test" else None
                     self.cells[subject][outcome["seeds"]["model"]] = scores, shifts
         self.subjects = row.subjects or list(self.cells)
         self.n_ways = {each["n_way"] for each in self.summaries if "n_way" in each}

@@ -15,7 +15,8 @@ from hypbrena.studies.comparison import compare
 from hypbrena.studies.folder import Study, is_study
 from hypbrena.studies.formats import write_tables
 from hypbrena.studies.job import Job
-from hypbrena.studies.plan import Plan, check_started
+from hypbrena.studies.options import experiment, first_fold, unspoken
+from hypbrena.studies.plan import Plan
 from hypbrena.studies.tables import means
 
 log = logging.getLogger(__name__)
@@ -36,11 +37,30 @@ def check_folder(study: Study) -> None:
         )
 
 
+def check_started(jobs: Sequence[Job]) -> None:
+    """Refuse runs that were made with other options or data, as `fit` would.
+
+    Runs of a row differ only in subjects and seed, so each row and each set of subjects
+    is checked once.
+    """
+    seen: set[str] = set()
+    for job in jobs:
+        traits = set(job.unseeded.rsplit("/", 1))
+        if traits <= seen or not job.run.identity.exists():
+            continue
+        if not job.base or job.base.finished:
+            seen |= traits
+            parsed = experiment(job.arguments)
+            job.run.check_settings(parsed.settings())
+            job.run.check_fingerprint(first_fold(parsed, job.arguments).fingerprint())
+
+
 def conduct(plan: Plan, workers: int | None, cluster: dict[str, Any] | None) -> bool:
     """Make or submit the runs that are missing, and tabulate. Tell whether none failed."""
     study, jobs = plan
     with Run(study.path).locked():
-        check_started(jobs)
+        with unspoken():
+            check_started(jobs)
         study.write()
         queued = slurm.queued(study.path)
         away = {job for job in jobs if job.name in queued and not job.finished}

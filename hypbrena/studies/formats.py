@@ -44,7 +44,7 @@ def _latex(text: str) -> str:
 
 
 def latex(table: Table) -> str:
-    """A float for `booktabs` and `adjustbox`, which shrinks it to the text's width."""
+    """A float for `booktabs` and `graphicx`, which shrinks it to the text's width."""
     # In braces, a name that starts with [ or * is no argument of the line before.
     head, *rows = (
         " & ".join([f"{{{_latex(name)}}}", *map(_latex, rest)]) + r" \\"
@@ -54,11 +54,10 @@ def latex(table: Table) -> str:
         r"\begin{table}[htbp]",
         r"\centering",
         rf"\caption{{{_latex(' '.join([table.title + '.', *table.notes]))}}}",
-        r"\begin{adjustbox}{max width=\linewidth}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}",
         *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}",
-        r"\end{adjustbox}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
@@ -83,7 +82,7 @@ def write_tables(study: Study, comparisons: Sequence[Comparison]) -> None:
     about = [f"{_markdown(study.description)}\n"] if study.description else []
     pieces = [f"# {_markdown(study.title)}\n", *about, *map(markdown, found)]
     write_text(study.path / "tables.md", "\n".join(pieces))
-    needs = "% \\input this after \\usepackage{booktabs,adjustbox}.\n"
+    needs = "% \\input this after \\usepackage{booktabs,graphicx}.\n"
     # LaTeX can hold back only so many floats.
     floats = [latex(t) + "\\clearpage\n" * (i % 12 == 11) for i, t in enumerate(found)]
     write_text(study.path / "tables.tex", "\n".join([needs, *floats]))

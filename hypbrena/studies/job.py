@@ -18,10 +18,11 @@ from hypbrena.cli.configs import arrange
 from hypbrena.runs.folder import Run
 
 _ERROR = "hypbrena: error: "
+_DROPPED = {"all": (), "best": ("last",), "none": ("last", "best")}
 _STOPPED = {130: 130, 143: 143, -signal.SIGINT: 130, -signal.SIGTERM: 143}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Job:
     """A run to make.
 
@@ -32,6 +33,7 @@ class Job:
         devices: How many it trains on.
         on_cpu: Whether it is told to keep off the GPU.
         base: The run that must finish first, and that it adds a subject to.
+        keep: Which checkpoints stay once it has finished: `all`, `best` or `none`.
     """
 
     study: Path
@@ -40,11 +42,17 @@ class Job:
     devices: int = 1
     on_cpu: bool = False
     base: "Job | None" = None
+    keep: str = "all"
 
     @property
     def run(self) -> Run:
         """Its folder."""
         return Run(self.study / "runs" / self.name)
+
+    @property
+    def unseeded(self) -> str:
+        """The part of its name that it shares with its other seeds."""
+        return self.name.rpartition("-seed")[0]
 
     @property
     def arguments(self) -> list[str]:
@@ -88,6 +96,9 @@ class Job:
         with with_folder(self.log).open("a", 1, "utf-8") as log, _undrawn(), _collected():
             try:
                 (self._in_ranks if self.devices > 1 else self._here)(log)
+                for name in _DROPPED[self.keep]:
+                    for path in self.run.path.glob(f"**/checkpoints/**/{name}.ckpt"):
+                        path.unlink()
             except (InputError, OSError) as error:
                 print(f"{_ERROR}{error}", file=log)
                 self.fail(str(error))

@@ -17,7 +17,7 @@ from data_modules.cache import cache_root, digest
 from hypbrena.cli import terminal
 from hypbrena.sizing import estimate, size
 from hypbrena.studies.job import Job
-from hypbrena.studies.options import experiment
+from hypbrena.studies.options import experiment, first_fold, unspoken
 
 OUTPUTS = {
     "clip-b16": (True, 14, 768),
@@ -37,11 +37,12 @@ OUTPUTS = {
 
 
 class Need(NamedTuple):
-    """A run's parameters, and the bytes of its step, its data and its folder."""
+    """A run's parameters, and the bytes of its step, its data and its checkpoints."""
 
     parameters: int
     step: int
     data: int
+    kept: int
     disk: int
 
 
@@ -77,7 +78,7 @@ def _layers(data: BrainDataModule) -> int:
 
 def _need(job: Job, caches: dict[str, int]) -> Need | None:
     """Also note the sizes of the job's cache entries, each under what decides it."""
-    parsed = experiment(job.options)
+    parsed = first_fold(experiment(job.options), job.options)
     data, selection = parsed.data, parsed.data.selection
     tokens, width = token_shape(data)
     held = 0
@@ -111,37 +112,32 @@ def _need(job: Job, caches: dict[str, int]) -> Need | None:
     found = estimate(
         parsed.new_task(), shapes, data.batch_size // job.devices, str(precision)
     )
+    if found is None:
+        return None
     copies = data.fold_count * (2 if parsed.config.refit else 1)
-    return found and Need(found.parameters, found.step, held, copies * found.disk)
+    kept = {"all": found.disk, "best": found.weights, "none": 0}[job.keep]
+    return Need(found.parameters, found.step, held, copies * kept, copies * found.disk)
 
 
 def show_needs(jobs: Sequence[Job]) -> None:
     """Print each run's state and needs, and their sum."""
     caches: dict[str, int] = {}
-    needs: dict[str, Need | None] = {}
-    rows, disk, most = [], 0, 0
+    with unspoken():
+        alike = {job.unseeded: job for job in jobs}
+        needs = {name: _need(job, caches) for name, job in alike.items()}
+    line = "{:8}  {:>13}  {:>9}  {:>9}  {:>9}  {}".format
+    terminal.say(line("", "parameters", "GPU: step", "GPU: data", "disk", "run"))
     for job in jobs:
-        if (unseeded := job.name.rpartition("-seed")[0]) not in needs:
-            needs[unseeded] = _need(job, caches)
-        need = needs[unseeded]
-        state = (
-            "finished"
-            if job.finished
-            else "started"
-            if job.run.identity.exists()
-            else "new"
-        )
-        cells = [f"{need.parameters:,}", *map(size, need[1:])] if need else ["?"] * 4
-        rows.append([job.name, state, *cells])
-        if need and not job.finished:
-            disk, most = disk + need.disk, max(most, need.step)
-    headings = ["state", "parameters", "GPU step", "GPU data", "disk"]
-    terminal.show_table(
-        f"{len(jobs):,} runs, with estimates of what they need", headings, rows
-    )
+        state = "started" if job.run.identity.exists() else "new"
+        need = needs[job.unseeded]
+        cells = [f"{need.parameters:,}", *map(size, need[1:4])] if need else ["?"] * 4
+        terminal.say(line("finished" if job.finished else state, *cells, job.name))
+    left = [needs[job.unseeded] or Need(0, 0, 0, 0, 0) for job in jobs if not job.finished]
+    disk = sum(n.kept for n in left) + max((n.disk - n.kept for n in left), default=0)
     terminal.say(
-        f"The {sum(not job.finished for job in jobs):,} unfinished runs need about "
-        f"{size(disk)} of disk in {jobs[0].study}, and up to {size(most)} on each GPU "
-        "for a step. Data is streamed if it does not fit beside that.\n"
-        f"The caches in {cache_root()} take about {size(sum(caches.values()))} in all."
+        f"\n{len(left):,} of {len(jobs):,} runs are to be made. They need about "
+        f"{size(disk)} of disk in {jobs[0].study}; --keep lowers that.\n"
+        f"The caches in {cache_root()} take about {size(sum(caches.values()))} in all.\n"
+        f"A step needs up to {size(max((n.step for n in left), default=0))} on each GPU. "
+        "Data that does not fit beside that is streamed."
     )

@@ -6,7 +6,9 @@ own, and the command line's flags.
 
 import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -173,3 +175,19 @@ def experiment(arguments: Sequence[str]) -> Experiment:
     argv, root, base, trust = arrange(arguments)
     assert root is not None
     return Experiment(on_top_of(base, argv, trust) if base else argv, datamodule_for(root))
+
+
+def first_fold(parsed: Experiment, arguments: Sequence[str]) -> Experiment:
+    """The experiment itself, unless it is cross-validated."""
+    folded = parsed.data.folds and not parsed.data.fold
+    return experiment([*arguments, "--data.fold=1"]) if folded else parsed
+
+
+@contextmanager
+def unspoken() -> Iterator[None]:
+    """Hold back remarks on the data, which each run would repeat. Its log has them."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

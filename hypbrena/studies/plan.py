@@ -13,7 +13,7 @@ from hypbrena.studies.folder import Part, Row, Study
 from hypbrena.studies.given import CommandLine, flags
 from hypbrena.studies.groups import Group, groups
 from hypbrena.studies.job import Job
-from hypbrena.studies.options import Resolver, Setting, experiment
+from hypbrena.studies.options import Resolver, Setting, experiment, unspoken
 from hypbrena.studies.spec import Level, PartSpec, Spec, check_count, label
 from hypbrena.tasks import Ridge
 
@@ -28,10 +28,11 @@ class Plan(NamedTuple):
     jobs: list[Job]
 
 
-def plan(spec: Spec, given: CommandLine, folder: Path) -> Plan:
+def plan(spec: Spec, given: CommandLine, folder: Path, keep: str = "all") -> Plan:
     """Check every row's options, and name the runs. Nothing is written."""
-    planner = _Planner(spec, given, folder)
-    parts = [planner.part(part) for part in spec.parts]
+    planner = _Planner(spec, given, folder, keep)
+    with unspoken():
+        parts = [planner.part(part) for part in spec.parts]
     if unused := planner.resolver.unused():
         raise InputError(
             f"No model in this study has the option {listed(unused)}. `hypbrena fit "
@@ -48,8 +49,8 @@ _UNTOLD = ("data.root", "data.images", "data.annotations", "trainer.accelerator"
 
 
 class _Planner:
-    def __init__(self, spec: Spec, given: CommandLine, folder: Path) -> None:
-        self.spec, self.folder = spec, folder
+    def __init__(self, spec: Spec, given: CommandLine, folder: Path, keep: str) -> None:
+        self.spec, self.folder, self.keep = spec, folder, keep
         self.resolver = Resolver(spec.path.parent, given)
         self.jobs: dict[str, Job] = {}
         self.folders: dict[str, str] = {}
@@ -116,6 +117,7 @@ class _Planner:
                     others = Group(f"without-{group.name}", group.others)
                     name = [*where, f"base {label(shared)}"]
                     before = self._job(base._replace(subjects="each"), name, others, seed)
+                    before.keep = "best" if self.keep == "none" else self.keep
                 job = self._job(setting, [*where, label(levels)], group, seed, before)
                 runs.append(job.run.path)
         # `held_out` and `base` among the options make a run score fewer than it has.
@@ -141,7 +143,9 @@ class _Planner:
         if key not in self.jobs:
             name = f"{self._folder(where, setting)}/{group.name}-seed{seed}"
             hardware = _devices(setting.resolved)
-            self.jobs[key] = Job(self.folder, name, options.arguments, *hardware, base)
+            self.jobs[key] = Job(
+                self.folder, name, options.arguments, *hardware, base, self.keep
+            )
         return self.jobs[key]
 
     def _folder(self, where: list[str], setting: Setting) -> str:
@@ -184,24 +188,3 @@ def _numeric(rows: Sequence[Sequence[Level]]) -> str | None:
         ):
             return axis
     return None
-
-
-def check_started(jobs: Sequence[Job]) -> None:
-    """Refuse runs that were made with other options or data, as `fit` would.
-
-    Runs of a row differ only in subjects and seed, so each row and each set of subjects
-    is checked once.
-    """
-    seen: set[str] = set()
-    for job in jobs:
-        row, _, own = job.name.rpartition("/")
-        traits = {row, own.rpartition("-seed")[0]}
-        if (
-            not traits <= seen
-            and job.run.identity.exists()
-            and (not job.base or job.base.finished)
-        ):
-            seen |= traits
-            parsed = experiment(job.arguments)
-            job.run.check_settings(parsed.settings())
-            job.run.check_fingerprint(parsed.fingerprint())

@@ -95,23 +95,23 @@ def label_shifts(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> 
     return {name: own - own.mean() for name, own in replicates.items()}
 
 
-def resample(run: Path, subject: str) -> Resampled | None:
+def resample(run: Path, subject: str, n_way: int) -> Resampled | None:
     """From the run's stored scores, or its folds'. None if it has none."""
     folders = sorted(path.parent for path in run.glob("folds/*/results.json")) or [run]
     paths = [path for f in folders if (path := Run(f).scores(subject)).exists()]
-    galleries = [_read(path) for path in paths]
+    galleries = [_read(path, n_way) for path in paths]
     return _pooled(galleries) if galleries else None
 
 
-def _read(path: Path) -> Resampled:
-    run, remedy = Run(path.parents[1]), "Restore it from a copy."
+def _read(path: Path, n_way: int) -> Resampled:
+    remedy = "Restore it from a copy."
     with reading(path, "a run's score matrix", remedy), np.load(path) as stored:
         names = tuple(stored["images"].tolist())
         scores, weights = stored["scores"], image_weights(names)
         if "truth" in stored:
             shifts = label_shifts(scores, stored["truth"], weights)
         else:
-            shifts = retrieval_shifts(scores, weights, run.read(run.results)["n_way"])
+            shifts = retrieval_shifts(scores, weights, n_way)
     return Resampled(frozenset(names), shifts)
 
 

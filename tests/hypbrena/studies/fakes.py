@@ -3,13 +3,11 @@
 import json
 import os
 import time
-from dataclasses import dataclass
 
 from data_modules.files import write_json
 from hypbrena.studies.job import Job
 
 
-@dataclass(frozen=True, eq=False)
 class Noted(Job):
     """Its results tell where it ran. Its options may name a run to wait for, or `die`."""
 

@@ -98,7 +98,9 @@ def test_other_options_data_or_files_are_refused(study, refusal, fmri, tmp_path)
 
 
 def test_cross_validated_runs_get_intervals(study):
-    found = Study.read(study("subjects: [1]\noptions: {data.folds: 2}"))
+    text = "subjects: [1]\noptions: {data.folds: 2}"
+    study(text)
+    found = Study.read(study(text))
     (run,) = found.parts[0].rows[0].runs
     score = compare(found, found.parts[0]).lines[0].scores["two_way"][MEAN]
     assert score.low < score.value == read_results(run)["mean"]["two_way"] < score.high

@@ -113,7 +113,7 @@ def test_a_dry_run_writes_nothing_and_foresees_the_disk(study, capsys, cache):
     text, wide = "subjects: [1]\nseeds: [0, 1]", "--data.voxels=5000"
     out = study(text, wide, "--dry-run")
     said = " ".join(capsys.readouterr().out.split())
-    assert "mine/sub-01-seed1 new" in said
+    assert "MB mine/sub-01-seed1" in said
     assert not out.exists()
     study(text, wide)
     for found, files in (

@@ -31,7 +31,7 @@ def cluster(tmp_path, monkeypatch):
 
 
 def test_new_subjects_through_submitits_local_executor(study):
-    found = Study.read(study(NEW, "--slurm", "cluster=local"))
+    found = Study.read(study(NEW, "--keep=none", "--slurm", "cluster=local"))
     (part,) = found.parts
     assert (part.numeric, part.rows[0].levels) == (
         "data.train_fraction",
@@ -40,6 +40,8 @@ def test_new_subjects_through_submitits_local_executor(study):
     assert len(list(found.path.glob("slurm/*_result.pkl"))) == 1
     (base,) = map(read_results, found.path.glob("runs/base*/*"))
     assert list(base["subjects"]) == ["sub-02", "sub-05"]
+    kept = [(path.parents[1].name, path.name) for path in found.path.rglob("*.ckpt")]
+    assert kept == [("without-sub-01-seed0", "best.ckpt")]
     comparison = compare(found, part)
     assert comparison.subjects == ["sub-01"]
     for row, line in zip(part.rows, comparison.lines, strict=False):
