@@ -1,7 +1,7 @@
 """A Lightning strategy that replays the whole training step as one CUDA graph.
 
 At these sizes a step is bound by kernel launches, not by arithmetic. The graph covers
-forward, backward, clipping and AdamW, and the module stays an ordinary one.
+forward, backward, clipping and both optimizers, and the module stays an ordinary one.
 """
 
 import logging
@@ -79,23 +79,22 @@ class GraphStrategy(SingleDeviceStrategy):
         self.steps = 0
         self.inputs: Batch | None = None
 
-    def _whole_step(self, batch: Batch) -> tuple[Tensor, list[Tensor | None]]:
-        """The loss, and the gradients that Riemannian Adam still has to apply."""
+    def _whole_step(self, batch: Batch) -> Tensor:
         self.optimizer.zero_grad()
         loss = super().training_step(batch)
         assert isinstance(loss, Tensor) and self.lightning_module is not None  # noqa: PT018
         loss.backward()
         trainer = self.lightning_module.trainer
         self.lightning_module.clip_gradients(self.optimizer, trainer.gradient_clip_val)
-        self.optimizer.step_flat()
-        return loss.detach(), [point.grad for point in self.optimizer.points]
+        self.optimizer.step()
+        return loss.detach()
 
     def _record(self, batch: Batch) -> None:
         inputs = Batch(*(part.clone() for part in batch))
         try:
             if self.waits:
                 raise RuntimeError("it reads a tensor's value in Python")
-            self.outputs = self.recorder.record(lambda: self._whole_step(inputs))
+            self.loss = self.recorder.record(lambda: self._whole_step(inputs))
             self.inputs = inputs
         except RuntimeError as error:
             reason = first_line(error)
@@ -105,20 +104,15 @@ class GraphStrategy(SingleDeviceStrategy):
         if self.steps == WARM_UP_STEPS:
             self._record(batch)
         if self.steps < WARM_UP_STEPS:
-            outputs, self.waits = self.recorder.rehearse(lambda: self._whole_step(batch))
+            loss, self.waits = self.recorder.rehearse(lambda: self._whole_step(batch))
         elif self.inputs is not None and len(batch.image) == len(self.inputs.image):
             for recorded, part in zip(self.inputs, batch, strict=True):
                 recorded.copy_(part)
             self.recorder.replay()
-            outputs = self.outputs
+            loss = self.loss
         else:
-            outputs = self._whole_step(batch)
+            loss = self._whole_step(batch)
         self.steps += 1
-        loss, gradients = outputs
-        # Lightning drops the gradients after each step; replay refills these tensors.
-        for point, gradient in zip(self.optimizer.points, gradients, strict=True):
-            point.grad = gradient
-        self.optimizer.step_curved()
         return loss
 
     def backward(self, closure_loss: Tensor, *args: Any, **kwargs: Any) -> Tensor:

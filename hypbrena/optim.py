@@ -5,7 +5,7 @@ from typing import Any
 
 import geoopt
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from hypbrena.geometry import Bounded
 
@@ -48,36 +48,41 @@ class DualOptimizer(torch.optim.Optimizer):
             fused=True,
             capturable=device.type == "cuda",
         )
+        rate = torch.tensor(lr, dtype=torch.float64, device=device)
         self.curved = geoopt.optim.RiemannianAdam(
-            [{"params": self.points}], lr, betas, stabilize=100
+            [{"params": self.points, "lr": rate}], betas=betas
         )
         super().__init__(self.flat.param_groups + self.curved.param_groups, {})
+        self._share_state()
+
+    def _share_state(self) -> None:
+        """geoopt would count steps in Python, which a replayed graph would freeze."""
         self.flat.state = self.curved.state = self.state
+        for point in self.points:
+            state = self.state[point]
+            state["step"] = point.new_tensor(float(state.get("step", 0)))
+            for moment in ("exp_avg", "exp_avg_sq"):
+                state.setdefault(moment, torch.zeros_like(point.data))
 
     @property
     def rate(self) -> float:
         """The learning rate, which all groups share."""
-        return self.curved.param_groups[0]["lr"]
+        return float(self.curved.param_groups[0]["lr"])
 
     @rate.setter
     def rate(self, value: float) -> None:
         for group in self.param_groups:
-            _set_rate(group, value)
+            group["lr"].fill_(value)
 
-    def step_flat(self) -> None:
-        """The part of a step that a CUDA graph can replay."""
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """A step that reads no tensor's value, so that a CUDA graph can replay it."""
+        loss = closure() if closure else None
         self.flat.step()
         for scalar in self.scalars:
             scalar.project()
-
-    def step_curved(self) -> None:
-        """The rest: geoopt counts steps in Python, which replay would freeze."""
-        self.curved.step()
-
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        loss = closure() if closure else None
-        self.step_flat()
-        self.step_curved()
+        # geoopt's functions are scripted, and must not be compiled during a capture.
+        with torch.jit.optimized_execution(False):
+            self.curved.step()
         return loss
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -89,13 +94,6 @@ class DualOptimizer(torch.optim.Optimizer):
         groups = self.param_groups
         super().load_state_dict(state_dict)
         for group, saved in zip(groups, self.param_groups, strict=True):
-            _set_rate(group, float(saved["lr"]))
+            group["lr"].fill_(float(saved["lr"]))
         self.param_groups = groups
-        self.flat.state = self.curved.state = self.state
-
-
-def _set_rate(group: dict[str, Any], value: float) -> None:
-    if isinstance(group["lr"], Tensor):
-        group["lr"].fill_(value)
-    else:
-        group["lr"] = value
+        self._share_state()

@@ -12,8 +12,11 @@ from data_modules.batches import Shapes
 from data_modules.errors import check_range
 from hypbrena.encoders.base import Encoder
 from hypbrena.geometry import Space
-from hypbrena.geometry.lorentz import widen
+from hypbrena.geometry.span import Span
 from hypbrena.layers import Residual, SelfAttention, mlp
+
+SPAN_FROM_TOKENS = 32
+"""With fewer tokens, attention on their span costs more in overhead than it saves."""
 
 
 class Tokenizer(nn.Module):
@@ -30,24 +33,22 @@ class Tokenizer(nn.Module):
         self.shift = nn.Parameter(torch.empty(tokens).uniform_(-1, 1))
         self.maps = nn.ModuleList(nn.Linear(voxels, width) for _ in range(subjects))
 
-    def forward(self, voxels: Tensor, subject: Tensor) -> Tensor:
-        """(batch, voxels) and (batch,) to (batch, tokens, width)."""
+    def forward(self, voxels: Tensor, subject: Tensor) -> Span:
+        """(batch, voxels) and (batch,) to (batch, tokens, width), which has rank 3."""
         # Every subject's map sees every row. Reading the weights is the cost either
         # way, and so no shape or branch depends on who is in the batch.
         rows = F.pad(voxels, (0, 0, 0, 1), value=1)
         maps = cast(list[nn.Linear], list(self.maps))
-        products = widen(torch.stack([F.linear(rows, m.weight) for m in maps]))
+        products = torch.stack([F.linear(rows, m.weight) for m in maps])
         biases = torch.stack([m.bias for m in maps])
         own = torch.arange(len(maps), device=subject.device)[:, None] == subject
 
         def select(by_subject: Tensor) -> Tensor:
-            return (own[..., None] * by_subject).sum(0)[:, None]
+            return (own[..., None] * by_subject).sum(0)
 
-        return (
-            self.gain[:, None] * select(products[:, :-1])
-            + self.shift[:, None] * select(products[:, -1:])
-            + select(biases[:, None])
-        )
+        basis = map(select, (products[:, :-1], products[:, -1:], biases[:, None]))
+        coordinates = torch.stack([self.gain, self.shift, torch.ones_like(self.gain)], 1)
+        return Span(coordinates.double(), torch.stack([*basis], 1).double())
 
 
 class HypBrain(Encoder):
@@ -90,8 +91,19 @@ class HypBrain(Encoder):
         )
 
     def forward(self, responses: Tensor, subject: Tensor) -> Tensor:
-        tokens = self.tokenizer(responses.flatten(1), subject)
-        return self.block(self.space.enter(tokens))
+        span, dtype = (
+            self.tokenizer(responses.flatten(1), subject),
+            self.tokenizer.gain.dtype,
+        )
+        first, *rest = self.block
+        if self.space.keeps_spans and len(span.coordinates) >= SPAN_FROM_TOKENS:
+            span = Span(span.coordinates, self.space.enter(span.basis))
+            tokens = first(span.vectors(dtype), span)
+        else:
+            tokens = first(self.space.enter(span.vectors(dtype)))
+        for layer in rest:
+            tokens = layer(tokens)
+        return tokens
 
     def own_parameters(self, subject: int) -> Iterable[nn.Parameter]:
         return self.tokenizer.maps[subject].parameters()

@@ -13,8 +13,9 @@ Equation numbers are those of the HypBrain paper; docs/method.md lists the corre
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+
+from hypbrena.geometry.span import Span, mix
 
 CONE_CONSTANT = 0.1
 """`K` of Eq. 10."""
@@ -62,25 +63,31 @@ def attend(query: Tensor, key: Tensor, value: Tensor, c: Tensor) -> Tensor:
     """The centroid of the values under `softmax(<q,k> / sqrt(width))` (Eq. 4 and 5).
 
     With the key's time part negated, the Lorentz product is a dot product, so the
-    fused attention kernels apply. They want a width that is a multiple of 8.
-
-    In bfloat16, the normaliser would magnify the values' rounding by up to `c x0²`. So
-    only their differences from their mean pass through the kernel, which changes
-    nothing else, as the weights add up to 1.
+    fused attention kernels apply.
 
     All four tensors, the result included, are (batch, heads, tokens, width).
     """
-    width = query.shape[-1]
+    q, k, v = (
+        torch.cat([widen(x), sign * time(x, c)], -1)
+        for x, sign in ((query, 1), (key, -1), (value, 1))
+    )
+    mixed = mix(q, k, v, query.shape[-1] ** -0.5, value.dtype)
+    return _normalise(mixed[..., :-1], mixed[..., -1:], c, 1)
 
-    def ambient(x: Tensor, sign: int = 1) -> Tensor:
-        point = torch.cat([widen(x), sign * time(x, c)], -1)
-        return F.pad(point, (0, -(width + 1) % 8))
 
-    values = ambient(value)
-    mean = values.detach().mean(-2, keepdim=True)
-    q, k, v = (x.to(value.dtype) for x in (ambient(query), ambient(key, -1), values - mean))
-    mixed = mean + F.scaled_dot_product_attention(q, k, v, scale=width**-0.5)
-    return _normalise(mixed[..., :width], mixed[..., width : width + 1], c, 1)
+def attend_span(query: Span, key: Span, value: Span, c: Tensor, dtype: torch.dtype) -> Span:
+    """`attend` on coordinates, so that the kernel's width is the rank and the time part."""
+
+    def ambient(rows: Tensor, of: Span, sign: int = 1) -> Tensor:
+        times = sign * (1 / c + of.squares()).sqrt()
+        return torch.cat([rows.expand(*times.shape[:-1], -1), times], -1)
+
+    q, k = ambient(query.against(key), query), ambient(key.coordinates, key, -1)
+    v = ambient(value.coordinates, value)
+    mixed = mix(q, k, v, query.basis.shape[-1] ** -0.5, dtype)
+    space = Span(mixed[..., :-1], value.basis)
+    squared = c * (mixed[..., -1:].square() - space.squares())
+    return Span(space.coordinates * squared.clamp_min(1).rsqrt(), value.basis)
 
 
 def translate(x: Tensor, by: Tensor, c: Tensor) -> Tensor:

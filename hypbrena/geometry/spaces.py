@@ -14,6 +14,7 @@ from data_modules.errors import InputError
 from hypbrena.geometry import lorentz
 from hypbrena.geometry.bounded import Bounded
 from hypbrena.geometry.lorentz import widen
+from hypbrena.geometry.span import Span, mix
 
 
 class Space(nn.Module, ABC):
@@ -34,6 +35,15 @@ class Space(nn.Module, ABC):
     @abstractmethod
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Attention on points of shape (batch, heads, tokens, width)."""
+
+    def attend_span(self, query: Span, key: Span, value: Span, dtype: torch.dtype) -> Span:
+        """`attend` on spanned points, with the kernel in `dtype`. It is optional."""
+        raise NotImplementedError
+
+    @property
+    def keeps_spans(self) -> bool:
+        """Whether this very class has `attend_span`, which vouches for a linear `enter`."""
+        return "attend_span" in type(self).__dict__
 
     @abstractmethod
     def residual(self, x: Tensor, y: Tensor, beta: Tensor) -> Tensor:
@@ -103,6 +113,9 @@ class Lorentz(Space):
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return lorentz.attend(query, key, value, self.curvature())
 
+    def attend_span(self, query: Span, key: Span, value: Span, dtype: torch.dtype) -> Span:
+        return lorentz.attend_span(query, key, value, self.curvature(), dtype)
+
     def residual(self, x: Tensor, y: Tensor, beta: Tensor) -> Tensor:
         return lorentz.residual(x, y, beta, self.curvature())
 
@@ -159,6 +172,12 @@ class Flat(Space):
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return F.scaled_dot_product_attention(query, key, value)
+
+    def attend_span(self, query: Span, key: Span, value: Span, dtype: torch.dtype) -> Span:
+        rows, scale = query.against(key), query.basis.shape[-1] ** -0.5
+        return Span(
+            mix(rows, key.coordinates, value.coordinates, scale, dtype), value.basis
+        )
 
     def residual(self, x: Tensor, y: Tensor, beta: Tensor) -> Tensor:
         return (widen(x) + beta * widen(y)) / (1 + beta)

@@ -138,8 +138,15 @@ class Keeper(Checkpoint):
     def _keep(
         self, trainer: Trainer, task: LightningModule, epoch: int, score: float | None
     ) -> None:
+        # From a GPU, a copy that does not block goes to pinned memory, and is much faster.
+        weights = {
+            name: x.to("cpu", copy=True, non_blocking=True)
+            for name, x in task.state_dict().items()
+        }
+        if task.device.type == "cuda":
+            torch.cuda.synchronize(task.device)
         self.best = {
-            "state_dict": {k: v.to("cpu", copy=True) for k, v in task.state_dict().items()},
+            "state_dict": weights,
             "epoch": epoch,
             "global_step": trainer.global_step,
             "score": score,

@@ -140,6 +140,13 @@ def test_replay_equals_the_stock_loop(device, options, parts):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+def test_so_it_does_with_attention_on_the_span(device, monkeypatch):
+    monkeypatch.setattr("hypbrena.encoders.hypbrain.SPAN_FROM_TOKENS", 1)
+    python_steps = compare(tiny_task(lr=2e-3), device, BATCHES, precision="bf16-mixed")
+    assert python_steps == WARM_UP_STEPS + 1
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_short_batch_runs_eagerly_between_replays(device):
     batches = [*BATCHES, Batch(*(part[:5] for part in BATCHES[0]))]
     assert compare(tiny_task(lr=2e-3), device, batches) == WARM_UP_STEPS + 1 + 3

@@ -32,6 +32,11 @@ MODELS = {
 every_model = pytest.mark.parametrize("parts", MODELS.values(), ids=MODELS)
 
 
+@pytest.fixture(params=[1, 99], ids=["on the span", "on the tokens"])
+def either_attention(request, monkeypatch):
+    monkeypatch.setattr("hypbrena.encoders.hypbrain.SPAN_FROM_TOKENS", request.param)
+
+
 def trained_looking(c):
     """A float64 task in which nothing but the curvature is at its first value."""
     task = tiny_task(partial(Lorentz, c)).double()
@@ -45,7 +50,7 @@ def trained_looking(c):
 
 
 @pytest.mark.parametrize("c", [0.1, 1, 10])
-def test_outputs_and_gradients_are_the_printed_ones(c):
+def test_outputs_and_gradients_are_the_printed_ones(either_attention, c):
     task, batch = trained_looking(c), random_batch(dtype=torch.float64)
     parameters = dict(task.named_parameters())
     expected = printed.embed(
@@ -70,7 +75,7 @@ def test_outputs_and_gradients_are_the_printed_ones(c):
 
 
 @pytest.mark.parametrize("c", [0.1, 1, 10])
-def test_a_blank_scan_and_image_give_the_printed_embeddings(c):
+def test_a_blank_scan_and_image_give_the_printed_embeddings(either_attention, c):
     task, batch = trained_looking(c), random_batch(dtype=torch.float64)
     blank = batch._replace(responses=0 * batch.responses, targets=0 * batch.targets)
     parameters = dict(task.named_parameters())
@@ -91,7 +96,7 @@ def test_the_papers_configuration_has_its_parameter_count():
 
 
 @pytest.mark.parametrize("c", [0.1, 10])
-def test_real_widths_stay_right_in_float32_and_close_in_bfloat16(c):
+def test_real_widths_stay_right_in_float32_and_close_in_bfloat16(either_attention, c):
     shapes = Shapes(("sub-01",), (18_000,), tokens=4, features=4096)
     task = tiny_task(partial(Lorentz, c), shapes, encoder=HypBrain)
     batch = random_batch(shapes=shapes)
@@ -157,12 +162,26 @@ def test_the_step_traces_as_one_graph(parts):
 
 
 @every_model
-def test_the_step_keeps_to_its_device_and_reads_no_value(parts):
+def test_the_step_keeps_to_its_device_and_reads_no_value(either_attention, parts):
     """On the meta device, a stray CPU tensor or a read of a value is an error."""
     task = tiny_task(**parts).to("meta")
     terms = task.loss_terms(Batch(*(x.to("meta") for x in random_batch())))
     sum(terms.values()).backward()
     assert all(p.grad.is_meta for p in task.parameters() if p.requires_grad)
+
+
+@pytest.mark.parametrize("space", [Lorentz, Flat])
+@pytest.mark.parametrize("voxels", [1, 20])
+def test_attention_on_the_span_is_attention_on_the_tokens(space, voxels):
+    """A subclass may have changed `attend`, so it is not given the shortcut."""
+    shapes = replace(SHAPES, response=(voxels,), tokens=40)
+    batch = random_batch(shapes=shapes)
+    task, general = tiny_task(space, shapes), tiny_task(type("Own", (space,), {}), shapes)
+    assert (task.space.keeps_spans, general.space.keeps_spans) == (True, False)
+    torch.compiler.reset()
+    traced = torch.compile(task.embed, backend="eager", fullgraph=True)
+    for ours in (task.embed, traced):
+        torch.testing.assert_close(ours(batch), general(batch))
 
 
 def test_repeats_of_an_image_are_not_each_others_negatives():

@@ -50,6 +50,34 @@ def test_a_step_is_adamw_with_decay_on_matrices_and_geoopts_adam_on_points():
     torch.testing.assert_close(task.state_dict(), twin.state_dict())
 
 
+def test_the_step_on_points_keeps_to_its_device_and_reads_no_value():
+    task = tiny_task()
+    optimizer = DualOptimizer(task, 0.01, 0.1)
+    (point,) = optimizer.points
+    moved = geoopt.ManifoldParameter(point.data.to("meta"), manifold=point.manifold)
+    moved.grad = torch.zeros_like(moved)
+    state = {name: x.to("meta") for name, x in optimizer.state[point].items()}
+    (group,) = optimizer.curved.param_groups
+    group |= {"params": [moved], "lr": group["lr"].to("meta")}
+    optimizer.state[moved] = state
+    optimizer.curved.step()
+    assert moved._version > 0
+
+
+def test_a_state_with_plain_numbers_for_its_steps_and_rates_goes_on_alike():
+    task, twin = tiny_task(), tiny_task()
+    first, second = (DualOptimizer(each, 0.04, 0.1) for each in (task, twin))
+    train(task, first, range(3))
+    state = copy.deepcopy(first.state_dict())
+    curved = state["param_groups"][-1] | {"lr": 0.04, "stabilize": 100}
+    state["param_groups"][-1], state["state"][curved["params"][0]]["step"] = curved, 3
+    twin.load_state_dict(task.state_dict())
+    second.load_state_dict(state)
+    for each, optimizer in ((task, first), (twin, second)):
+        train(each, optimizer, range(3, 6))
+    assert_identical(twin.state_dict(), task.state_dict())
+
+
 def test_a_fixed_curvature_stays_and_a_model_needs_no_points():
     task = tiny_task(partial(Lorentz, 2, learn_curvature=False))
     task.objective.offsets = None

@@ -34,7 +34,7 @@ def write_sheet(
     title = f"Best matches for the first {len(rows)} of {len(found):,} responses"
     write(width / 2, -0.25, title + " (simulated data)" * simulated, 11)
     for row, (_, shown, rank, matches) in enumerate(rows):
-        y, told = row * down, f"\nits image is no. {rank:,}" if rank else ""
+        y, told = row * down, f"\nits image ranks {rank:,}" if rank else ""
         write(_LEFT / 2, y + (0.5 if gallery else 0.16), short(shown, 24) + told, 9)
         for place, (name, score) in enumerate(matches[:MATCHES]):
             x = _LEFT + place * _ACROSS
