@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from data_modules.errors import InputError, check_range
+from hypbrena.cli import main
 from hypbrena.studies.spec import packaged, parse_seeds, read_spec
 
 
@@ -64,8 +65,7 @@ def run(args: argparse.Namespace) -> None:
     parser = argparse.ArgumentParser("hypbrena study", add_help=False, allow_abbrev=False)
     _add_options(parser)
     if {"-h", "--help"} & set(args.rest):
-        add_arguments(helper := argparse.ArgumentParser("hypbrena study"))
-        helper.parse_args(["--help"])
+        main(["study", "--help"])
     args, others = parser.parse_known_args(args.rest, args)
     pairs = [*_pairs(others), *([("data.root", args.root)] if args.root else [])]
     spec = read_spec(args.study)

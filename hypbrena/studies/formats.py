@@ -43,11 +43,22 @@ def _latex(text: str) -> str:
     return re.sub(r"([-`'!?])(?=[-`'])", r"\1{}", escaped).replace("|", r"\ensuremath{|}")
 
 
+def _stacked(cell: str) -> str:
+    """An interval and a p go under their value, or the table would be too wide to read."""
+    lines = [*map(_latex, re.split(r" (?=\[|top-\d)|, (?=p [<=])", cell))]
+    stack = r"\\".join(f"{{{line}}}" for line in lines)
+    return (
+        rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{stack}\end{{tabular}}"
+        if lines[1:]
+        else lines[0]
+    )
+
+
 def latex(table: Table) -> str:
     """A float for `booktabs` and `graphicx`, which shrinks it to the text's width."""
     # In braces, a name that starts with [ or * is no argument of the line before.
     head, *rows = (
-        " & ".join([f"{{{_latex(name)}}}", *map(_latex, rest)]) + r" \\"
+        " & ".join([f"{{{_latex(name)}}}", *map(_stacked, rest)]) + r" \\"
         for name, *rest in (table.headings, *table.rows)
     )
     lines = [

@@ -51,7 +51,8 @@ def image_values(scores: np.ndarray, n_way: int) -> dict[str, np.ndarray]:
     right, others = scores.diagonal(), len(scores) - 1
     beats = scores >= right[:, None]
     rivals = {"brain_to_image": beats.sum(1), "image_to_brain": (scores >= right).sum(0)}
-    values, hits = {}, _top_k(others, n_way)
+    hits = _top_k(others, n_way)
+    values: dict[str, np.ndarray] = {}
     for direction, own in rivals.items():
         values |= {f"{direction}_top{k}": hits[k - 1, own - 1] for k in (1, 5)}
     # Two-way accuracy is a mean over pairs, in which an image is also a distractor.

@@ -83,9 +83,11 @@ def check_count(runs: int) -> None:
 
 def parse_seeds(typed: object) -> list[int]:
     """From a list, or from text such as 0,1,2."""
-    seeds = re.findall(r"[^\s,\[\]']+", str(typed))
+    seeds = re.findall(r"[^\s,\[\]']+", text(typed))
     if not seeds or not all(re.fullmatch(r"[0-9]{1,9}", seed) for seed in seeds):
-        raise InputError(f"The seeds are {typed}. List whole numbers, such as 0,1,2.")
+        raise InputError(
+            f"The seeds are {text(typed)[:80]}. List whole numbers, such as 0,1,2."
+        )
     return list(dict.fromkeys(map(int, seeds)))
 
 
@@ -117,7 +119,7 @@ def _spec(path: Path, content: dict[str, Any]) -> Spec:
     tuning = _get(content, "tuning", "false").casefold()
     if tuning not in ("true", "false"):
         raise InputError(f"tuning is {tuning}. Write true or false.")
-    title, seeds = _get(content, "title", path.stem), parse_seeds(content.get("seeds", 0))
+    title, seeds = _get(content, "title", path.stem), parse_seeds(content.get("seeds", "0"))
     parts: list[PartSpec] = []
     for own in _get(content, "parts", [{"title": title}]):
         if not isinstance(own, dict) or "title" not in own:
@@ -198,7 +200,11 @@ def text(value: object) -> str:
 def _get(source: Mapping[str, Any], key: str, default: Any) -> Any:
     """The value of `key`, which must be of the kind that `default` is."""
     if not isinstance(value := source.get(key, default), type(default)):
-        kinds = {str: "text", list: "a list", dict: "a mapping, as in {name: value}"}
+        kinds: dict[type, str] = {
+            str: "text",
+            list: "a list",
+            dict: "a mapping, as in {name: value}",
+        }
         raise InputError(f"{key} is {text(value)[:80]}. Give {kinds[type(default)]}.")
     return value
 

@@ -93,7 +93,7 @@ def difference(first: Sample, second: Sample) -> Difference:
     # With no spread, every image moved the same way or none moved: the sign test.
     unanimous = 2.0 ** (1 - first.images) if abs(value) > 1e-12 else 1.0
     p = 2 * stdtr(freedom, -abs(value) / error) if error > 1e-12 else unanimous
-    return Difference(value, value - half, value + half, float(p))
+    return Difference(value, max(-1, value - half), min(1, value + half), float(p))
 
 
 def holm(p: Sequence[float]) -> list[float]:

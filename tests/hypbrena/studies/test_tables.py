@@ -175,7 +175,7 @@ def test_names_stay_text(name):
     assert [(p.type, p.content) for p in pieces] == [
         ("text", text) for text in (name, name, name, "1 ± 2 [0, 3]", name)
     ]
-    row = formats.latex(table).partition("\\midrule\n")[2].partition(" & 1 ")[0]
+    row = formats.latex(table).partition("\\midrule\n")[2].partition(" & \\begin")[0]
     (group,), _, _ = LatexWalker(row, tolerant_parsing=False).get_latex_nodes()
     read = LatexNodes2Text().nodelist_to_text([group]).replace("ˆ", "^").replace("∼", "~")
     assert read.replace(" ", "") == name.replace(" ", "")
