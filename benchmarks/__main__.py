@@ -1,41 +1,79 @@
-"""`make bench`: run the benchmarks, print them and write `benchmarks/results.json`."""
+"""`make bench`: run the benchmarks, print them and update `benchmarks/results.json`."""
 
 import argparse
+import json
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
-from benchmarks import nifti, raw_eeg, retrieve, step, streaming
+from benchmarks import commands, images, metrics, preparing, step
+from benchmarks.data import Plain
 from benchmarks.timing import GPU, Timing
 from data_modules.files import write_json
 from hypbrena.cli import terminal
 
-BENCHMARKS: dict[str, Callable[[Path], Timing]] = {
-    "hypbrain": partial(step.measure, step.HYPBRAIN),
-    "brena": partial(step.measure, step.BRENA),
-    "raw-eeg": raw_eeg.measure,
-    "nifti-2": partial(nifti.measure, 2),
-    "nifti-6": partial(nifti.measure, 6),
-    "cache-size": streaming.by_size,
-    "retrieve": retrieve.measure,
-} | ({"streaming": streaming.beside_the_device} if GPU else {})
+Measure = Callable[[Any, Path], Iterator[Timing]]
+
+_NETWORK = "vit_large_patch14_clip_224" if GPU else "vit_small_patch16_224"
+_NSD = Plain((preparing.VOXELS,), 9000, 100, 900, repeats=3, side=425)
+
+BENCHMARKS: dict[str, tuple[Measure, Sequence[Any]]] = {
+    "hypbrain": (step.measure, [step.HYPBRAIN]),
+    "brena": (step.measure, [step.BRENA]),
+    "streaming": (step.streaming, [step.STREAMED]),
+    "fit": (commands.training, commands.FITS),
+    "subjects": (commands.training, [commands.SUBJECTS]),
+    "study": (commands.study, [2, 12]),
+    **{
+        layout: (partial(preparing.measure, layout), sizes)
+        for layout, (_, sizes) in preparing.LAYOUTS.items()
+    },
+    "features": (images.features, [(_NETWORK, n * (32 if GPU else 1)) for n in (16, 160)]),
+    "metrics": (metrics.measure, [(200, 50), (982, 300)]),
+    "retrieve": (images.retrieve, [(2000, 20_000)]),
+    "report": (images.report, [50, 982]),
+    "help": (commands.helps, [None]),
+    "second-run": (commands.second_run, [_NSD]),
+}
+"""Each benchmark, and the sizes at which it runs."""
+
+_KEYS = ("name", "device", "ours_s", "baseline_s", "baseline")
+
+
+def run(measure: Measure, size: Any) -> list[Timing]:
+    """One size of one benchmark, with an empty folder and an empty cache."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        patch.dict(os.environ, HYPBRENA_CACHE=f"{scratch}/cache", HF_HUB_OFFLINE="1"),
+    ):
+        return list(measure(size, Path(scratch)))
+
+
+def record(path: Path, timings: Sequence[Timing]) -> None:
+    """Put the timings in a file, which keeps those of other benchmarks and devices."""
+    old = json.loads(path.read_bytes()) if path.exists() else []
+    new = [{key: getattr(timing, key) for key in _KEYS} for timing in timings]
+    entries = {(e["name"], e["device"], e["baseline"]): e for e in old + new}
+    write_json(path, list(entries.values()))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
+    """Run all benchmarks, or those named."""
+    parser = argparse.ArgumentParser("python -m benchmarks")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
-    names = parser.parse_args().only
+    parser.add_argument(
+        "--out", type=Path, default=Path(__file__).with_name("results.json")
+    )
+    args = parser.parse_args()
     terminal.calm()
-    terminal.mute()
-    timings = []
-    for name in names:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ["HYPBRENA_CACHE"] = str(Path(scratch, "cache"))
-            timings.append(BENCHMARKS[name](Path(scratch)))
-        print(timings[-1], flush=True)
-    write_json(Path(__file__).with_name("results.json"), [t._asdict() for t in timings])
+    for measure, sizes in map(BENCHMARKS.__getitem__, args.only):
+        for size in sizes:
+            print(*(timings := run(measure, size)), sep="\n", flush=True)
+            record(args.out, timings)
 
 
 if __name__ == "__main__":

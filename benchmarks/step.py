@@ -1,177 +1,193 @@
-"""One training step through `hypbrena fit`, beside the model as printed.
+"""A training step and a validation inside `hypbrena fit`, beside the model as printed.
 
-Both run at the paper's size on random inputs. Ours is the preset with its defaults for the
-device, compiled on a GPU as a long run is, and timed inside the trainer with batches and
-optimizers. The baseline is `tests/reference` in float32 with stock AdamW, in a bare loop
-on one ready batch.
+Ours is the preset with its defaults for the device, compiled on a GPU as a long run is, and
+timed inside the trainer with batches and optimizers. The baseline is `tests/reference` in
+float32 with stock AdamW, in a bare loop on ready batches, from the same weights.
 """
 
+import math
 import os
-import statistics
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any, ClassVar, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from lightning import Callback, Trainer
-from PIL import Image
 from torch import Tensor
 
-from benchmarks.timing import DEVICE, GPU, Timing, memory, now
-from data_modules import Batch, BrainDataModule
-from data_modules.batches import Targets
-from data_modules.files import write_rows
-from data_modules.streaming import mapped
-from hypbrena.cli.configs import arrange
-from hypbrena.cli.fit import fit
-from hypbrena.runs.checkpoints import read_checkpoint
+from benchmarks.by_hand import brena as by_hand
+from benchmarks.data import Plain
+from benchmarks.timing import DEVICE, GPU, Timing, clocked, now, timed
+from data_modules import Batch
+from data_modules.cache import cache_root
+from hypbrena.cli import main
 from tests.reference import brena, hypbrain
 
-ROUNDS = 5
-OTHER_IMAGES = 8
+ROUNDS = 5 if GPU else 3
+WARM_UP = 10 if GPU else 1
+
+Weights = dict[str, Tensor]
 
 
 class Case(NamedTuple):
-    """A preset, the paper's sizes for it, its printed loss and the ratio aimed at."""
+    """A preset with its data, what it computes as printed, and the ratio aimed at."""
 
     preset: str
-    subjects: int
-    response: tuple[int, ...]
-    tokens: tuple[int, int]
+    data: Plain
     batch: int
-    printed: Callable[[dict[str, Tensor], Batch], dict[str, Tensor]]
-    target: float | None
-    steps_a_round: int
-    images: int
+    loss: Callable[[Weights, Batch], dict[str, Tensor]]
+    validate: Callable[[Weights, Batch], object]
+    steps_a_round: int = 1
+    target: float | None = None
+    options: tuple[str, ...] = ()
+
+
+def _validate_hypbrain(weights: Weights, batch: Batch) -> object:
+    parts = zip(*(part.split(32) for part in batch), strict=True)
+    return [float(sum(HYPBRAIN.loss(weights, Batch(*each)).values())) for each in parts]
+
+
+def _validate_brena(weights: Weights, batch: Batch) -> object:
+    return by_hand.validate(weights, batch.responses, batch.targets, batch.weights)
 
 
 HYPBRAIN = Case(
     "hypbrain",
-    subjects=4,
-    response=(18_000,),
-    tokens=(576, 1024),
-    batch=32,
-    printed=partial(hypbrain.loss_terms, heads=8),
-    target=12 if GPU else 2.5,
-    steps_a_round=100 if GPU else 1,
-    images=256,
+    Plain((18_000,), 256, 900 if GPU else 8, 2, subjects=4, tokens=(576, 1024)),
+    32,
+    partial(hypbrain.loss_terms, heads=8),
+    _validate_hypbrain,
+    *((100, None) if GPU else (1, 4)),
 )
 BRENA = Case(
     "brena",
-    subjects=1,
-    response=(17, 250),
-    tokens=(16, 768),
-    batch=1024,
-    printed=partial(brena.loss_terms, k=7),
-    target=5 if GPU else None,
-    steps_a_round=20 if GPU else 1,
-    images=8192,
+    Plain((17, 250), 8192 if GPU else 4096, 1654, tokens=(16, 768)),
+    1024,
+    partial(brena.loss_terms, k=7),
+    _validate_brena,
+    20 if GPU else 1,
 )
-
-WARM_UP = 10 if GPU else 2
+_GPU_MILLISECONDS = {"hypbrain": 2.5, "brena": 2.0}
 
 
 class Stopwatch(Callback):
-    """Notes the time and the anonymous memory after each round of steps."""
+    """Notes the time after each round of steps, and how long each validation takes."""
 
     marks: ClassVar[list[float]] = []
-    memory: ClassVar[list[float]] = []
+    validations: ClassVar[list[float]] = []
     every = 1
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         done = trainer.global_step - WARM_UP
         if done >= 0 and done % self.every == 0:
             self.marks.append(now())
-            self.memory.append(memory("RssAnon"))
+
+    def on_validation_start(self, *_: Any) -> None:
+        self.start = now()
+
+    def on_validation_end(self, *_: Any) -> None:
+        self.validations.append(now() - self.start)
 
 
-def _random_targets(images: int, case: Case) -> Targets:
-    weights = torch.randn(images, case.tokens[0]).softmax(1)
-    return Targets(torch.randn(images, *case.tokens), weights, torch.zeros(images, 0))
-
-
-def _write_data(root: Path, case: Case) -> None:
-    """Random responses in the plain layout, enough for all rounds in one epoch."""
-    random, images = np.random.default_rng(0), case.images
-    (root / "images").mkdir(parents=True)
-    for i in range(images + 2 * OTHER_IMAGES):
-        pixels = random.integers(0, 256, (4, 4, 3), np.uint8)
-        Image.fromarray(pixels).save(root / "images" / f"{i}.png")
-    trials = (WARM_UP + ROUNDS * case.steps_a_round) * case.batch // case.subjects
-    rows = [f"{i % images}.png,train" for i in range(trials)]
-    rows += [f"{images + i}.png,{('val', 'test')[i % 2]}" for i in range(2 * OTHER_IMAGES)]
-    for subject in range(1, case.subjects + 1):
-        (folder := root / f"sub-{subject:02d}").mkdir()
-        (folder / "trials.csv").write_text("\n".join(["image,split", *rows]))
-        responses = random.random((len(rows), *case.response), np.float32)
-        np.save(folder / "responses.npy", responses)
-
-
-def _random_cache(path: Path, images: int, case: Case) -> Tensor:
-    """Tokens in a file, of which the system has nothing in memory."""
-    chunks = (torch.randn(1, *case.tokens).half().numpy() for _ in range(images))
-    write_rows(path, images, chunks)
-    with path.open("rb") as file:
-        os.fsync(file)
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    return mapped(path)
-
-
-def time_fit(case: Case, scratch: Path, *options: str) -> float:
-    """The median seconds of a step through `fit`."""
-
-    class RandomTargets(BrainDataModule):
-        """Image tokens of the paper's shape, without its backbone."""
-
-        @cached_property
-        def targets(self) -> Targets:
-            images = len(self.image_names)
-            _, *rest = _random_targets(images, case._replace(tokens=(case.tokens[0], 0)))
-            return Targets(_random_cache(scratch / "tokens.npy", images, case), *rest)
-
-    _write_data(scratch / "data", case)
-    Stopwatch.marks.clear()
-    Stopwatch.every = case.steps_a_round
-    arguments = [
+def _fit(case: Case, scratch: Path, streams: bool | None = None) -> tuple[float, ...]:
+    """A step's and a validation's seconds, and the most GPU memory in GB."""
+    steps = WARM_UP + ROUNDS * case.steps_a_round
+    repeats = math.ceil(steps * case.batch / case.data.subjects / case.data.train)
+    options = [
         f"--config={case.preset}",
-        f"--data.root={scratch / 'data'}",
+        *case.data._replace(repeats=repeats).write(scratch / "data"),
+        f"--data.batch_size={case.batch}",
         f"--out={scratch / 'run'}",
         "--test=false",
-        "--trainer.max_epochs=1",
+        # The first validation on a GPU includes setting up its kernels.
+        f"--trainer.max_epochs={1 + GPU}",
+        f"--trainer.limit_train_batches={steps}",
         f"--trainer.callbacks={__name__}.Stopwatch",
         f"--model.compiled={str(GPU).lower()}",
-        *options,
+        *case.options,
     ]
-    fit(arrange(arguments), RandomTargets)
-    return float(np.median(np.diff(Stopwatch.marks))) / case.steps_a_round
+    Stopwatch.marks.clear()
+    Stopwatch.every = case.steps_a_round
+    if streams is None:
+        main(["fit", *options])
+    else:
+        main(["prepare", *options])
+        for path in cache_root().glob("features/*/tokens.npy"):
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        with patch("data_modules.brain.must_stream", return_value=streams):
+            main(["fit", *options])
+    step = median(np.diff(Stopwatch.marks[: ROUNDS + 1])) / case.steps_a_round
+    return step, Stopwatch.validations[-1], torch.cuda.max_memory_reserved() / 1e9
 
 
-def _time_printed(case: Case, weights: dict[str, Tensor]) -> float:
-    """The median seconds of an optimizer step as printed, from the same weights."""
-    device = "cuda" if GPU else "cpu"
-    parameters = {
-        name: value.to(device, torch.float32, copy=True).requires_grad_()
-        for name, value in weights.items()
-    }
-    optimizer = torch.optim.AdamW(parameters.values(), 1e-4)
-    rows, responses = torch.arange(case.batch), torch.randn(case.batch, *case.response)
-    subject = rows * case.subjects // case.batch
-    parts = _random_targets(case.batch, case).batch(responses, subject, rows)
-    batch, seconds = Batch(*(part.to(device) for part in parts)), []
-    for _ in range(1 + (4 * ROUNDS if GPU else ROUNDS)):
-        start = now()
+def _random_batch(data: Plain, size: int) -> Batch:
+    assert data.tokens
+    with torch.device(by_hand.DEVICE):
+        rows, weights = torch.arange(size), torch.randn(size, data.tokens[0]).softmax(1)
+        responses, tokens = (
+            torch.randn(size, *data.response),
+            torch.randn(size, *data.tokens),
+        )
+        subject = rows * data.subjects // size
+        return Batch(responses, subject, rows, tokens, weights, torch.zeros(size, 0))
+
+
+def _printed(case: Case, run: Path) -> tuple[float, float]:
+    """A step's and a validation's seconds as printed."""
+    weights, batch = by_hand.load_weights(run), _random_batch(case.data, case.batch)
+    optimizer = torch.optim.AdamW(weights.values(), 1e-4)
+
+    def step() -> None:
         optimizer.zero_grad()
-        torch.stack([*case.printed(parameters, batch).values()]).sum().backward()
+        torch.stack([*case.loss(weights, batch).values()]).sum().backward()
         optimizer.step()
-        seconds.append(now() - start)
-    return statistics.median(seconds[1:])
+
+    _, *steps = (clocked(step).seconds for _ in range(1 + (20 if GPU else ROUNDS)))
+    rows = _random_batch(case.data, case.data.val * case.data.subjects)
+    with torch.no_grad():
+        validations = [clocked(case.validate, weights, rows) for _ in range(1 + GPU)]
+    return median(steps), validations[-1].seconds
 
 
-def measure(case: Case, scratch: Path) -> Timing:
-    """Time both, with files under `scratch`."""
-    ours = time_fit(case, scratch)
-    weights = read_checkpoint(scratch / "run/checkpoints/best.ckpt")["state_dict"]
-    baseline = _time_printed(case, weights)
-    return Timing(f"{case.preset} step", DEVICE, ours, baseline, "as printed", case.target)
+def measure(case: Case, scratch: Path) -> Iterator[Timing]:
+    """A step, and a validation with its scores."""
+    step, validation, _ = timed(_fit, case, scratch).result
+    printed_step, printed_validation = timed(_printed, case, scratch / "run").result
+    note = f"The target on an H100 is {_GPU_MILLISECONDS[case.preset]} ms." * GPU
+    name = f"{case.preset} step"
+    yield Timing(name, DEVICE, step, printed_step, "as printed", case.target, note)
+    name = f"{case.preset} validation, {case.data.val * case.data.subjects:,} responses"
+    yield Timing(name, DEVICE, validation, printed_validation, "as printed")
+
+
+# On a CPU the model is narrow, so that a slow disk could not hide behind it.
+STREAMED = HYPBRAIN._replace(data=HYPBRAIN.data._replace(train=4240, val=2))
+if not GPU:
+    STREAMED = STREAMED._replace(
+        data=STREAMED.data._replace(subjects=1, response=(99,)),
+        steps_a_round=27,
+        options=(
+            "--config=hypbrain-mlp",
+            "--model.encoder.width=8",
+            "--model.encoder.hidden=8",
+        ),
+    )
+
+
+def streaming(case: Case, scratch: Path) -> Iterator[Timing]:
+    """Steps on features that are read from the disk, none being in memory at the start."""
+    tenth = case._replace(data=case.data._replace(train=case.data.train // 10))
+    small = timed(_fit, tenth, scratch / "small", True)
+    large = timed(_fit, case, scratch / "large", True)
+    name, (ours, _, peak) = f"streamed step, {case.data.train:,} images", large.result
+    note = f"Peak memory {large.memory:.2f} GB, against {small.memory:.2f}."
+    yield Timing(name, DEVICE, ours, small.result[0], "a tenth of the images", 0.8, note)
+    if GPU:
+        held = timed(_fit, case, scratch / "held", False).result[0]
+        note = f"GPU memory {peak:.1f} GB (limit 24)."
+        yield Timing(name, DEVICE, ours, held, "all data on the GPU", 0.5, note)

@@ -1,20 +1,30 @@
-"""What the benchmarks share."""
+"""The one way to time: in a process of its own, whose memory is watched from outside."""
 
 import multiprocessing
+import os
 import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
-T = TypeVar("T")
+from hypbrena.cli import terminal
 
 GPU = torch.cuda.is_available()
-CPU_NAME = f"CPU, {torch.get_num_threads()} threads"
-DEVICE = torch.cuda.get_device_name() if GPU else CPU_NAME
+CPU = f"CPU, {torch.get_num_threads()} threads"
+DEVICE = torch.cuda.get_device_name() if GPU else CPU
+
+_IMPORTED = [
+    *("hypbrena.cli.fit", "hypbrena.decoder", "hypbrena.report.sections"),
+    *("mne.epochs", "mne.io", "sklearn.manifold", "sklearn.metrics", "timm"),
+]
+"""What is imported before the clock starts. Only `command` includes start-up."""
 
 
 class Timing(NamedTuple):
@@ -25,7 +35,7 @@ class Timing(NamedTuple):
     ours_s: float
     baseline_s: float
     baseline: str
-    target: float | None
+    target: float | None = None
     note: str = ""
 
     def __str__(self) -> str:
@@ -33,36 +43,71 @@ class Timing(NamedTuple):
         verdict = "met" if ratio >= (self.target or 0) else "missed"
         aim = f" (target {self.target}: {verdict})" if self.target else ""
         return (
-            f"{self.name} on {self.device}: {self.ours_s:.4g} s; {self.baseline}: "
-            f"{self.baseline_s:.4g} s; {ratio:.1f} times faster{aim}. {self.note}"
+            f"{self.name} on {self.device}: {self.ours_s:.3g} s; {self.baseline}: "
+            f"{self.baseline_s:.3g} s; ratio {ratio:.2f}{aim}. {self.note}"
         )
+
+
+class Timed(NamedTuple):
+    """A call's seconds and result, and its peak memory in GB without mapped files."""
+
+    seconds: float
+    result: Any
+    memory: float = 0
+
+
+def compared(
+    name: str, device: str, ours: Timed, theirs: Timed, baseline: str, target: Any = None
+) -> Timing:
+    """Two calls side by side, with their memory."""
+    note = f"Peak memory {ours.memory:.2f} GB, against {theirs.memory:.2f}."
+    return Timing(name, device, ours.seconds, theirs.seconds, baseline, target, note)
 
 
 def now() -> float:
     """The time once the device has done all that it was given."""
-    if GPU:
+    if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter()
 
 
-def memory(field: str) -> float:
-    """One of Linux's figures for this process in GB, such as VmHWM or RssAnon."""
-    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return int(found[1]) * 1024 / 1e9 if found else float("nan")
+def clocked(function: Callable[..., Any], *arguments: object) -> Timed:
+    """Time a call in this process."""
+    start = now()
+    result = function(*arguments)
+    return Timed(now() - start, result)
 
 
-def fresh(function: Callable[..., T], *arguments: object) -> T:
-    """The function's result in a process of its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def timed(function: Callable[..., Any], *arguments: object) -> Timed:
+    """Time a call in a new process that has done its imports."""
+    # A forked process starts at once, but cannot be relied on to use CUDA.
+    context = multiprocessing.get_context("spawn" if GPU else "forkserver")
+    context.set_forkserver_preload(_IMPORTED)
+    with ProcessPoolExecutor(1, context) as pool:
+        status = Path(f"/proc/{pool.submit(_begin, dict(os.environ)).result()}/status")
+        call, peak = pool.submit(clocked, function, *arguments), 0.0
+        while wait([call], 0.02).not_done:
+            if status.exists() and (
+                kB := re.search(r"RssAnon:\s*(\d+)", status.read_text())
+            ):
+                peak = max(peak, int(kB[1]) * 1024 / 1e9)
+        return call.result()._replace(memory=peak)
 
 
-def _with_peak(function: Callable[[Path], None], root: Path) -> tuple[float, float]:
-    start = time.perf_counter()
-    function(root)
-    return time.perf_counter() - start, memory("VmHWM")
+def _begin(environment: dict[str, str]) -> int:
+    os.environ.update(environment)
+    terminal.calm()
+    terminal.mute()
+    for name in _IMPORTED:
+        import_module(name)
+    return os.getpid()
 
 
-def in_a_process(function: Callable[[Path], None], root: Path) -> tuple[float, float]:
-    """The seconds that it takes in a fresh process, and its peak memory in GB."""
-    return fresh(_with_peak, function, root)
+def command(module: str, *arguments: object) -> float:
+    """The seconds of `python -m module`, from its start to its exit."""
+    return clocked(_execute, module, list(map(str, arguments))).seconds
+
+
+def _execute(module: str, arguments: list[str]) -> None:
+    line = [sys.executable, "-W", "ignore", "-m", module, *arguments]
+    subprocess.run(line, stdout=subprocess.DEVNULL, check=True)
