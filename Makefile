@@ -44,12 +44,13 @@ train-brena: $(READY) $(EEG)  ## the same for BRENA
 test: $(READY)  ## run the tests
 	$(BIN)/pytest --numprocesses 2 --quiet
 
-lint: $(READY)  ## check style and types
+lint: $(READY)  ## check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
-bench: $(READY)  ## time training steps and preparation beside their baselines [ARGS="--only NAME"]
+bench: $(READY)  ## time each feature beside a baseline [ARGS="--only NAME"]
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(READY): pyproject.toml constraints.txt

@@ -1,6 +1,7 @@
 """The `hypbrena` command: a light front that imports only what a command needs."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -28,6 +29,20 @@ Such a module imports torch only inside `run`, so that help is quick. `fit` has 
 of its own.
 """
 
+_NEED_LIGHTNING = ("evaluate", "retrieve", "study")
+
+
+def import_libraries() -> None:
+    """Import torch and Lightning without the collector, which takes a third of the time."""
+    if "lightning" in sys.modules:
+        return
+    gc.disable()
+    try:
+        import_module("hypbrena.cli.fit")
+    finally:
+        gc.freeze()
+        gc.enable()
+
 
 def _run(argv: Sequence[str]) -> None:
     front = argparse.ArgumentParser(
@@ -44,13 +59,17 @@ def _run(argv: Sequence[str]) -> None:
         from hypbrena.cli.configs import arrange
 
         arguments = arrange(options)
+        import_libraries()
         getattr(import_module("hypbrena.cli.fit"), command)(arguments)
         return
     module = import_module(f"hypbrena.cli.{module_name}")
     parser = argparse.ArgumentParser(f"hypbrena {command}", description=purpose)
     parser.set_defaults(command=command)
     module.add_arguments(parser)
-    module.run(parser.parse_args(options))
+    args = parser.parse_args(options)
+    if module_name in _NEED_LIGHTNING:
+        import_libraries()
+    module.run(args)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -46,7 +46,7 @@ def arrange(argv: Sequence[str]) -> Arguments:
     parser.add_argument("--trust", action="store_true")
     known, flags = parser.parse_known_args(argv)
     configs: list[Path] = []
-    for *bases, own in map(_find, known.config):
+    for *bases, own in map(find_config, known.config):
         # A base that came again would undo what the files before it have set.
         configs += [*(path for path in bases if path not in configs), own]
     typed = {key: value for path in configs for key, value in check_yaml(path).items()}
@@ -69,7 +69,7 @@ def arrange(argv: Sequence[str]) -> Arguments:
     return Arguments([*ordered, f"--data.root={path}"], path, base, known.trust)
 
 
-def _find(name: str, or_file: bool = True) -> list[Path]:
+def find_config(name: str, or_file: bool = True) -> list[Path]:
     """A file or a preset, after the presets that it extends."""
     path = Path(name).expanduser()
     if not (or_file and path.is_file()):
@@ -80,7 +80,7 @@ def _find(name: str, or_file: bool = True) -> list[Path]:
             )
         path = presets()[name]
     base = check_yaml(path).get("extends")
-    return [*_find(base, or_file=False), path] if base else [path]
+    return [*find_config(base, or_file=False), path] if base else [path]
 
 
 def check_yaml(path: Path) -> dict[str, str]:

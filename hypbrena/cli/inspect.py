@@ -54,17 +54,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _open(args: argparse.Namespace) -> "Responses":
-    """The data's options, parsed as `fit` does. Only public data sets need Lightning."""
+    """The data's options, parsed as `fit` does."""
     import jsonargparse
 
-    from data_modules.readers import recognise
-    from data_modules.responses import Responses
+    from data_modules.datasets import responses_for
 
-    root, kind = args.folder.expanduser(), Responses
-    if recognise(root).dataset:
-        from data_modules.datasets import datamodule_for
-
-        kind = datamodule_for(root)
+    kind = responses_for(root := args.folder.expanduser())
     given = {k: v for k, v in vars(args).items() if k.startswith("data.") and v is not None}
     if given.get("data.folds", "null") != "null":
         given["data.fold"] = 1

@@ -42,7 +42,7 @@ def train(
     if config.base:
         if not isinstance(task, Network):
             raise InputError(
-                "Ridge shares nothing between subjects. Fit it without --base."
+                "This model shares nothing between subjects. Fit it without --base."
             )
         trained = read_checkpoint(Run(Path(config.base)).checkpoints / "best.ckpt")
         task.inheritance = Inheritance(trained, config.freeze)

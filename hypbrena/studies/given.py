@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from data_modules.errors import InputError
-from hypbrena.cli.configs import _find, presets
+from hypbrena.cli.configs import find_config, presets
 from hypbrena.cli.experiment import leaves
 from hypbrena.studies.spec import load, text
 
@@ -58,7 +58,7 @@ class CommandLine:
         self.bases: list[Path] = []
         self.files: Options = {}
         self.packaged: set[str] = set()
-        for chain in map(_find, self.names):
+        for chain in map(find_config, self.names):
             self.bases += chain[:-1][:1]
             for path in chain[1:] or chain:
                 ignored = ("extends", "format", *_OURS)

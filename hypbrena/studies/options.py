@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError
-from hypbrena.cli.configs import _find, arrange, presets
+from hypbrena.cli.configs import arrange, find_config, presets
 from hypbrena.cli.experiment import Experiment, leaves
 from hypbrena.cli.stored import on_top_of
 from hypbrena.studies.given import CommandLine, Options, flags, flatten
@@ -125,7 +125,7 @@ class Resolver:
             named = layer.get("config", [])
             for name in map(text, named if isinstance(named, list) else [named]):
                 beside = self.folder / name
-                chain = _find(str(beside.absolute()) if beside.is_file() else name)
+                chain = find_config(str(beside.absolute()) if beside.is_file() else name)
                 if chain[0] in self._presets:
                     chains = [
                         c for c in chains if c[0] == chain[0] or c[0] not in self._presets

@@ -26,6 +26,7 @@ class Task(LightningModule, ABC):
     Attributes:
         shapes: The sizes that it was built for.
         evaluation: The outcome of the latest validation or test.
+        embedded: Each subject's embeddings in that, unless it was during training.
         choices: What validation has decided, besides the epoch. A task that is given
             these before training follows them, and needs no validation.
         criterion: The metric by which validation decides; higher is better.
@@ -46,6 +47,7 @@ class Task(LightningModule, ABC):
     def __init__(self) -> None:
         super().__init__()
         self.choices: dict[str, list[float]] = {}
+        self.embedded: dict[str, Pairs] = {}
         self._seen: list[tuple[Tensor, ...]] = []
 
     def build(self, shapes: Shapes) -> None:
@@ -166,6 +168,7 @@ class Task(LightningModule, ABC):
                 brain.double(), image.double(), *rest
             )
         self.evaluation = self.measure(subjects)
+        self.embedded = {} if self.trainer.state.fn == TrainerFn.FITTING else subjects
         for name, value in self.evaluation.mean.items():
             self.log(f"{stage}/{name}", value, prog_bar=name == self.criterion)
         if stage == "val":
