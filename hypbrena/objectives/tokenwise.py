@@ -6,12 +6,32 @@ from torch import Tensor, nn
 from data_modules.batches import Batch, Shapes
 from data_modules.errors import InputError, check_range
 from hypbrena.geometry import Bounded, Space
+from hypbrena.geometry.lorentz import widen
 from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.global_local import checked_alphas, heaviest_shares
 from hypbrena.objectives.losses import info_nce
 
 _AT_ONCE = 32
 """The number of tokens whose pairs of rows are all in memory together."""
+
+
+class Length(nn.Module):
+    """Gives each token the length `a · sᵖ`, where `s` is the size of its entries.
+
+    `a` and `p` are learned from 1 and 0. With the lengths that tokens come with, cones
+    would be needles, and the shortest image would be the nearest to most responses.
+    """
+
+    def __init__(self, side: str) -> None:
+        super().__init__()
+        self.scale = Bounded(f"{side}_length", 1, 0.01, 100)
+        self.power = nn.Parameter(torch.zeros(()))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = widen(tokens)
+        squared = tokens.square().mean(-1, keepdim=True) + 1e-12
+        gain = self.scale() * squared ** ((self.power - 1) / 2) / tokens.shape[-1] ** 0.5
+        return gain * tokens
 
 
 class Tokenwise(Objective):
@@ -61,14 +81,12 @@ class Tokenwise(Objective):
         self.local, self.top_k = local, min(top_k, shapes.tokens)
         self.head = nn.Linear(shapes.features, width) if image_head else nn.Identity()
         self.temperature = Bounded("temperature", temperature, 0.01, 100)
-        # Tokens have a length of about the root of their width. So far out, cones would
-        # be needles and every geodesic would pass the origin.
-        self.brain_scale = Bounded("brain_scale", width**-0.5, 1e-4, 100)
-        self.image_scale = Bounded("image_scale", width**-0.5, 1e-4, 100)
+        self.brain_length, self.image_length = Length("brain"), Length("image")
 
     def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        image = self.space.enter(self.head(batch.targets))
-        return self.brain_scale() * tokens, self.image_scale() * image
+        brain = self.brain_length(self.space.leave(tokens))
+        image = self.image_length(self.head(batch.targets))
+        return self.space.enter(brain), self.space.enter(image)
 
     def _both_scores(self, pairs: Pairs) -> Tensor:
         """The mean over all tokens, and that over each image's heaviest, (2, n, m)."""

@@ -1,7 +1,8 @@
 """Training a network: encoder × space × objective."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -157,17 +158,29 @@ class Network(Task):
         try:
             compiled = torch.compile(self.loss_terms, dynamic=False)
             # The backward pass is compiled on first use too, so try both.
-            with self.trainer.precision_plugin.forward_context():
-                terms = compiled(batch, self.trainer.world_size > 1)
-            trained = [p for p in self.parameters() if p.requires_grad]
-            torch.autograd.grad(
-                torch.stack([*terms.values()]).sum(), trained, allow_unused=True
-            )
+            with self._undone():
+                with self.trainer.precision_plugin.forward_context():
+                    terms = compiled(batch, self.trainer.world_size > 1)
+                trained = [p for p in self.parameters() if p.requires_grad]
+                torch.autograd.grad(
+                    torch.stack([*terms.values()]).sum(), trained, allow_unused=True
+                )
         except RuntimeError as error:
             reason = first_line(error)
             log.warning(f"The step cannot be compiled here, so it runs eagerly: {reason}")
             return self.loss_terms
         return compiled
+
+    @contextmanager
+    def _undone(self) -> Iterator[None]:
+        """Leave buffers and random generators as they were, or resuming would differ."""
+        before = [(buffer, buffer.clone()) for buffer in self.buffers()]
+        try:
+            with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+                yield
+        finally:
+            for buffer, value in before:
+                buffer.copy_(value)
 
     def training_step(self, batch: Batch) -> Tensor:
         assert self._terms is not None

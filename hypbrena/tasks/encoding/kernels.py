@@ -49,7 +49,9 @@ class Stimuli:
             self._moments[layer] += (x @ x.mT).mean(0).cpu()
 
     def _read(self, part: slice) -> Tensor:
-        return self.features[:, :, part][self.images].to(self.device).float()
+        # NumPy copies whole runs of columns, several times faster than PyTorch does.
+        rows = self.features.numpy()[self.images.numpy(), :, part]
+        return torch.from_numpy(rows).to(self.device).float()
 
     def unit(self, belief: Tensor) -> Tensor:
         """`belief`, scaled so that its kernel's diagonal is 1 on average, or else zero."""
@@ -65,7 +67,7 @@ class Stimuli:
             kept = values[layer] > 1e-9 * values[layer].max()
             if kept.any():
                 root = (vectors[layer] * values[layer].sqrt())[:, kept].T.to(self.centre)
-                rows = root @ (self._read(part) - self.centre[:, part])
+                rows = root @ self._read(part).sub_(self.centre[:, part])
                 yield part, root, rows.flatten(1)
 
     def kernel(self, belief: Tensor) -> Tensor:

@@ -75,6 +75,24 @@ def test_where_compiling_fails_the_step_runs_eagerly_and_says_so_once(
     assert sum("cannot be compiled" in text for text in messages) == 1
 
 
+def test_the_trial_of_a_compiled_step_leaves_no_trace(data, monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda step, **_: step)
+    states = []
+    for compiled in (True, False):
+        task = tiny_task(shapes=data.shapes, compiled=compiled)
+        norm = torch.nn.BatchNorm1d(data.shapes.features)
+
+        def note_noise(*_, norm=norm):
+            norm(torch.randn(4, norm.num_features))
+
+        task.encoder.register_forward_hook(note_noise)
+        task.norm = norm.requires_grad_(False)
+        trainer(max_epochs=1, limit_train_batches=2, limit_val_batches=0).fit(task, data)
+        states.append(task.state_dict())
+    assert states[0]["norm.num_batches_tracked"] == 2
+    assert_identical(*states)
+
+
 @pytest.mark.parametrize(
     "parts", [{}, {"space": Flat}, BRENA], ids=["hypbrain", "flat", "brena"]
 )
