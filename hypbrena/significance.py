@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 PERMUTATIONS = 9_999
-_AT_ONCE = 2**22
+_AT_ONCE = 2**16
 
 
 class Gallery(NamedTuple):
@@ -15,11 +15,14 @@ class Gallery(NamedTuple):
 
     Attributes:
         images: The images' names.
+        blocks: For each, a number that it shares with those shown in the same parts of
+            the recording, whose responses may be alike for that reason alone.
         gains: (responses, images). A pairing scores the mean of its entries, and the true
             one is the diagonal.
     """
 
     images: tuple[str, ...]
+    blocks: tuple[int, ...]
     gains: np.ndarray
 
 
@@ -40,21 +43,32 @@ def auc_gains(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def p_value(folds: Sequence[Iterable[Gallery]]) -> float:
     """The share of random pairings that score at least as well as the true one.
 
-    Subjects with the same gallery are shuffled alike. For one split the test is exact.
-    Folds are shuffled each by itself, but they are not independent: each trains on the
-    others' test data, so a chance likeness between two trials counts twice. The spread of
-    the shuffled scores is therefore widened by √2.
+    Images are shuffled within their block, and whole blocks among those of their size.
+    Subjects with the same gallery and blocks are shuffled alike. For one split the test is
+    exact. Folds are shuffled each by itself, but they are not independent: each trains on
+    the others' test data, so a chance likeness between two trials counts twice. The spread
+    of the shuffled scores is therefore widened by √2.
     """
     random, true, shuffled = np.random.default_rng(0), 0.0, np.zeros(PERMUTATIONS)
     for fold in folds:
-        shared: dict[tuple[str, ...], np.ndarray] = {}
-        for images, gains in fold:
-            shared[images] = shared.get(images, 0) + gains - gains.mean()
-        for gains in shared.values():
+        shared: dict[tuple[tuple[str, ...], tuple[int, ...]], np.ndarray] = {}
+        for images, blocks, gains in fold:
+            shared[images, blocks] = shared.get((images, blocks), 0) + gains
+        for (_, blocks), gains in shared.items():
             true += gains.trace()
-            rows = np.arange(len(gains))
-            for part in np.array_split(shuffled, 1 + len(rows) * PERMUTATIONS // _AT_ONCE):
-                columns = random.permuted(np.tile(rows, (len(part), 1)), axis=1)
-                part += gains[rows, columns].sum(1)
-    spread = 2**0.5 if len(folds) > 1 else 1
-    return (1 + int((spread * shuffled >= true - 1e-9).sum())) / (1 + PERMUTATIONS)
+            for rows in _by_size(np.array(blocks)):
+                steps = 1 + rows.size * PERMUTATIONS // _AT_ONCE
+                for part in np.array_split(shuffled, steps):
+                    orders = np.tile(np.arange(len(rows)), (len(part), 1))
+                    columns = random.permuted(rows[random.permuted(orders, axis=1)], axis=2)
+                    part += gains[rows, columns].sum((1, 2))
+    if len(folds) > 1:
+        shuffled += (2**0.5 - 1) * (shuffled - shuffled.mean())
+    return (1 + int((shuffled >= true - 1e-9).sum())) / (1 + PERMUTATIONS)
+
+
+def _by_size(blocks: np.ndarray) -> list[np.ndarray]:
+    """For each size of block, the members of all such blocks, (blocks, size)."""
+    order = blocks.argsort(kind="stable")
+    sizes = np.bincount(blocks)[blocks[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -44,6 +45,16 @@ def import_libraries() -> None:
         gc.enable()
 
 
+def _attached(argv: Sequence[str]) -> list[str]:
+    """With `--window -0.1,0.3` as one word, or the parser takes the value for an option."""
+    words: list[str] = []
+    for word in argv:
+        if re.match(r"-[\d.]|null$", word) and re.fullmatch("--[^=]+", "".join(words[-1:])):
+            word = f"{words.pop()}={word}"
+        words.append(word)
+    return words
+
+
 def _run(argv: Sequence[str]) -> None:
     front = argparse.ArgumentParser(
         "hypbrena", description="Tell which image a person saw from their brain activity."
@@ -53,7 +64,7 @@ def _run(argv: Sequence[str]) -> None:
         commands.add_parser(name, help=purpose)
     if not argv or argv[0] not in _COMMANDS:
         front.parse_args(argv)
-    command, *options = argv
+    command, *options = _attached(argv)
     module_name, purpose = _COMMANDS[command]
     if module_name == "fit":
         from hypbrena.cli.configs import arrange

@@ -6,14 +6,19 @@ The parser fills in those of the default part first. Another encoder with an opt
 
 import inspect
 import json
+import re
 from collections.abc import Container, Sequence
 from pkgutil import resolve_name
 
 from jsonargparse import ArgumentParser, Namespace
 
+_NULL = r"^--model\.(\w+)\.(\w+)=null$", r'--config={"model": {"\1": {"\2": null}}}'
+"""As a flag for a part's option, the parser would read null as the text None."""
+
 
 def with_own_defaults(parser: ArgumentParser, argv: Sequence[str]) -> list[str]:
     """`argv`, and then the plain defaults of its parts that it leaves unstated."""
+    argv = [re.sub(*_NULL, flag) for flag in argv]
     quiet = [flag for flag in argv if not flag.startswith("--print_config")]
     model = parser.parse_args(["--data.root=.", *quiet], defaults=False).model
     unstated = {

@@ -113,7 +113,7 @@ class Experiment(LightningCLI):
             ("wandb", "Log to Weights & Biases; offline if there is no login."),
             ("wandb_images", "Upload the stimuli too, if their terms allow that."),
         ):
-            switch = {"nargs": "?", "const": True, "default": False}
+            switch: dict[str, Any] = {"nargs": "?", "const": True, "default": False}
             parser.add_argument(f"--{option}", type=bool, help=meaning, **switch)
         # `arrange` has already put the preset that a file extends before it.
         parser.add_argument("--extends", help=argparse.SUPPRESS)

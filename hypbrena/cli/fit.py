@@ -97,10 +97,12 @@ def _cross_validate(experiment: Experiment, folds: list[Experiment], run: Run) -
             "--data.folds trains its folds in turn, on one device. Leave out "
             "--trainer.devices, or give --data.fold to train a single fold on several."
         )
-    fingerprint, first = folds[0].fingerprint(), folds[0].data
+    fingerprint = folds[0].fingerprint()
     if _is_finished(experiment, run, fingerprint):
         return
-    terminal.show_data(first.describe(), first.simulated)
+    # A fold that cannot be trained is found before any is.
+    found, *_ = [fold.data.describe() for fold in folds]
+    terminal.show_data(found, experiment.data.simulated)
     parts = [run.fold(i + 1) for i in range(len(folds))]
     with run.started(experiment.text(), experiment.settings(), fingerprint):
         for part in parts:

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     model = ", with a model of simulated data" * simulated
     terminal.say(f"Ranked {kind} for {len(found):,} responses{model}.")
     if gallery:
-        _show_accuracy(found, len(gallery.names), decoder.run)
+        _show_accuracy(found, len(gallery.names), decoder.run, args.split)
     terminal.say(f"The matches are in {path} and {path.with_suffix('.png')}")
 
 
@@ -77,7 +77,9 @@ def _new_file(out: Path, responses: Path) -> Path:
     return out
 
 
-def _show_accuracy(found: Sequence[Ranking], candidates: int, run: Run) -> None:
+def _show_accuracy(
+    found: Sequence[Ranking], candidates: int, run: Run, side: str | None
+) -> None:
     known = {each.shown: each.rank_of_shown for each in found if each.rank_of_shown}
     if not known or candidates < 2:
         return
@@ -88,7 +90,8 @@ def _show_accuracy(found: Sequence[Ranking], candidates: int, run: Run) -> None:
         f"(chance {100 / candidates:.1f}), top-5 {top5:.1f} %, two-way {two_way:.1f} %."
     )
     split = run.read(run.splits)["images"]
-    if seen := sum(split.get(name) in ("train", "val") for name in known):
+    seen = sum(split.get(name) in ("train", "val") for name in known)
+    if seen and not (side or "").casefold().startswith("test"):
         terminal.say(
             f"{seen:,} of those images were used in training or validation, so these are "
             "not test scores. --split test keeps the test trials alone."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -90,13 +91,26 @@ def record_test(run: Run, evaluation: Evaluation, data: BrainDataModule) -> dict
             np.savez(
                 draft,
                 scores=scores.numpy(force=True),
-                images=np.array(data.image_names)[rows],
+                images=(images := np.array(data.image_names)[rows]),
+                blocks=_blocks(data, subject, images.tolist()),
                 simulated=data.simulated,
                 format=FORMAT,
                 **labels,  # type: ignore[arg-type]
             )
     counted = [name for name in evaluation.scores if name not in (data.inherited or ())]
     return evaluation.summary() | {"p_value": permutation_test([run], counted)}
+
+
+def _blocks(data: BrainDataModule, subject: str, images: Sequence[str]) -> list[int]:
+    """Numbers that images share if their test trials are in the same runs and blocks."""
+    table, sides = data.selection.tables[subject], data.selection.sides[subject]
+    parts = zip(*filter(None, (table.sessions, table.runs, table.blocks)), strict=True)
+    places = defaultdict(set)
+    for image, side, part in zip(table.images, sides, parts, strict=True):
+        if side == "test":
+            places[image].add(part)
+    numbers: dict[frozenset[object], int] = {}
+    return [numbers.setdefault(frozenset(places[name]), len(numbers)) for name in images]
 
 
 def permutation_test(folds: Sequence[Run], subjects: Iterable[str]) -> float:
@@ -107,6 +121,6 @@ def permutation_test(folds: Sequence[Run], subjects: Iterable[str]) -> float:
             with np.load(path) as stored:
                 scores, truth = stored["scores"], stored.get("truth")
                 gains = two_way_gains(scores) if truth is None else auc_gains(scores, truth)
-                yield Gallery(tuple(stored["images"]), gains)
+                yield Gallery(tuple(stored["images"]), tuple(stored["blocks"]), gains)
 
     return p_value([galleries(run) for run in folds])

@@ -1,5 +1,7 @@
 """A W&B workspace with a panel for all that `Tracker` logs."""
 
+from typing import Any
+
 import wandb
 import wandb_workspaces.reports.v2 as panels
 from wandb_workspaces import workspaces
@@ -22,7 +24,7 @@ def _bars(title: str, names: list[str]) -> panels.BarPlot:
 
 def workspace(entity: str, project: str) -> workspaces.Workspace:
     """The dashboard, not yet saved."""
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Test": [
             _bars("Retrieval", [*_RETRIEVAL, "two_way"]),
             _bars("Labels", _LABELS),

@@ -37,7 +37,7 @@ class Tracker:
 
     def __init__(self, run: Run, config: Mapping[str, Any], simulated: bool) -> None:
         self.run = run
-        new = {"id": secrets.token_hex(6), "epochs": 0}
+        new: dict[str, Any] = {"id": secrets.token_hex(6), "epochs": 0}
         self.state = run.read(run.tracking) if run.tracking.exists() else new
         run.write(run.tracking, self.state)
         options: dict[str, Any] = {

@@ -2,12 +2,14 @@ import itertools
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from data_modules import BrainDataModule
 from hypbrena import significance
 from hypbrena.significance import Gallery, auc_gains, p_value, two_way_gains
+from tests.helpers import read_results, write_plain
 from tests.recordings import write_stream
 
 
@@ -16,19 +18,24 @@ def fewer(monkeypatch):
     monkeypatch.setattr(significance, "PERMUTATIONS", 199)
 
 
-def gallery(scores):
-    return Gallery(tuple(range(len(scores))), two_way_gains(scores))
+def gallery(scores, blocks=None):
+    images = tuple(range(len(scores)))
+    return Gallery(images, blocks or (0,) * len(images), two_way_gains(scores))
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_it_is_the_share_of_all_pairings_that_score_as_well(seed):
+@pytest.mark.parametrize("blocks", ["000000", "012345", "010122", "011002"])
+def test_it_is_the_share_of_all_pairings_that_keep_blocks_and_score_as_well(seed, blocks):
+    blocks = np.array([*map(int, blocks)])
+    together = blocks[:, None] == blocks
     subjects = np.random.default_rng(seed).integers(0, 5, (2, 6, 6)) + np.eye(6)
 
     def below(order):
         return (subjects < subjects[:, range(6), order][..., None]).sum()
 
-    every = np.array([below(order) for order in itertools.permutations(range(6))])
-    found = p_value([[gallery(scores) for scores in subjects]])
+    orders = map(list, itertools.permutations(range(6)))
+    every = np.array([below(o) for o in orders if (together[o][:, o] == together).all()])
+    found = p_value([[gallery(scores, tuple(blocks)) for scores in subjects]])
     assert found == pytest.approx(np.mean(every >= every[0]), abs=0.015)
 
 
@@ -59,7 +66,24 @@ def test_on_noise_p_values_are_uniform(fewer, folds):
     assert 0.025 < np.mean(np.array(values) <= 0.05) < 0.075
 
 
-def test_so_they_are_on_rapid_streams_with_drift_and_no_signal(fewer, tmp_path):
+def test_a_likeness_within_blocks_is_not_taken_for_decoding(fit, tmp_path):
+    """Two test blocks, each of one colour and with its own offset, fit half of the time."""
+    root = write_plain(tmp_path / "data", images=60)
+    block, random = np.arange(60) // 10, np.random.default_rng(0)
+    for i, shade in enumerate(30 + 180 * (block % 2)):
+        pixels = shade + random.integers(0, 9, (8, 8, 3))
+        Image.fromarray(pixels.astype(np.uint8)).save(root / f"images/{i:02d}.png")
+    responses = random.normal(size=(60, 6)) + 5 * (block[:, None] % 2)
+    np.save(root / "sub-01/responses.npy", responses)
+    rows = (f"{i:02d}.png,{b},{'test' if b > 3 else 'train'}" for i, b in enumerate(block))
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,block,split", *rows]))
+    ridge = ["--config=ridge", "--data.backbone=pixels"]
+    results = read_results(fit(root, tmp_path / "run", base=ridge))
+    assert results["mean"]["two_way"] > 0.7
+    assert results["p_value"] > 0.02
+
+
+def test_they_are_uniform_on_rapid_streams_with_drift_and_no_signal(fewer, tmp_path):
     values = []
     for seed in range(30):
         write_stream(root := tmp_path / str(seed), images=48, runs=4, signal=0, seed=seed)
