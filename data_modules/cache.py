@@ -4,18 +4,32 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 import platformdirs
 from filelock import FileLock
 
 from data_modules.files import atomic, write_json
 
+T = TypeVar("T")
+
 FORMAT = 1
 
 _LARGE = 32 * 2**20
 """From this many bytes on, a file's digest is remembered."""
+
+_MANY = 500
+"""From this many files on, their digests are remembered together."""
+
+_SETTLED = 2
+"""The seconds after which even a coarse file system dates a further change differently."""
+
+_READERS = 8
 
 
 def cache_root() -> Path:
@@ -36,13 +50,44 @@ def file_digest(path: Path) -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    stat = path.stat()
-    if stat.st_size < _LARGE:
+    size, *_ = state = _state(path)
+    if size < _LARGE:
         return read()
-    state = [stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns]
     key = {"path": str(path.resolve()), "state": state}
     entry = cached("digests", key, lambda new: (new / "sha256").write_text(read()))
     return (entry / "sha256").read_text()
+
+
+def file_digests(paths: Sequence[Path]) -> list[str]:
+    """`file_digest` of each. Many files are read again only if one of them was touched."""
+    return part_digests(paths, paths, file_digest)
+
+
+def part_digests(
+    parts: Sequence[T], paths: Sequence[Path], read: Callable[[T], str]
+) -> list[str]:
+    """The same for `parts` of the files `paths`, which differ in their `repr`."""
+
+    def some(start: int) -> list[str]:
+        return list(map(read, parts[start : start + _MANY]))
+
+    def every() -> str:
+        with ThreadPoolExecutor(_READERS) as pool:
+            return " ".join(map(" ".join, pool.map(some, range(0, len(parts), _MANY))))
+
+    if len(parts) < _MANY:
+        return some(0)
+    states = list(map(_state, paths))
+    if max(changed for *_, changed in states) > 1e9 * (time.time() - _SETTLED):
+        return every().split()
+    key = {"parts": digest([list(map(repr, parts)), states])}
+    entry = cached("digests", key, lambda new: (new / "sha256").write_text(every()))
+    return (entry / "sha256").read_text().split()
+
+
+def _state(path: Path) -> tuple[int, int, int, int]:
+    stat = path.stat()
+    return stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def cached(kind: str, key: Mapping[str, object], build: Callable[[Path], object]) -> Path:
@@ -67,9 +112,21 @@ def cached(kind: str, key: Mapping[str, object], build: Callable[[Path], object]
     return entry
 
 
-def _whole(entry: Path) -> bool:
+def entries(kind: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The whole entries of a kind that this user may read, each with its key."""
+    for entry in sorted((cache_root() / kind).glob("[!.]*/")):
+        with suppress(PermissionError):
+            if (about := _whole(entry)) and about["format"] == FORMAT:
+                yield entry, about["key"]
+
+
+def _whole(entry: Path) -> dict[str, Any] | None:
+    """What the entry says of itself, if all its files are there."""
     try:
-        sizes = json.loads((entry / "about.json").read_bytes())["sizes"]
-        return all((entry / name).stat().st_size == n for name, n in sizes.items())
-    except (FileNotFoundError, ValueError):
-        return False
+        about = json.loads((entry / "about.json").read_bytes())
+        whole = all(
+            (entry / name).stat().st_size == n for name, n in about["sizes"].items()
+        )
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    return about if whole else None

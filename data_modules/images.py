@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from data_modules.cache import digest, file_digest
+from data_modules.cache import digest, file_digest, file_digests, part_digests
 from data_modules.errors import InputError, listed, reading
 from data_modules.names import Spellings, files_below, is_image, loosely
 from data_modules.pictures import decode
@@ -97,7 +97,7 @@ class ImageFolder(Images):
         return self._spellings.find(inside)
 
     def identities(self, names: Sequence[str]) -> list[str]:
-        return [file_digest(self.folder / name) for name in names]
+        return file_digests([self.folder / name for name in names])
 
     def load(self, name: str) -> Image.Image:
         return Stored(self.folder / name).image()
@@ -123,7 +123,9 @@ class StoredImages(Images):
         return self._places[name]
 
     def identities(self, names: Sequence[str]) -> list[str]:
-        return [hashlib.sha256(self._place(name).read()).hexdigest() for name in names]
+        places = list(map(self._place, names))
+        paths = list(dict.fromkeys(place.path for place in places))
+        return part_digests(places, paths, lambda p: hashlib.sha256(p.read()).hexdigest())
 
     def load(self, name: str) -> Image.Image:
         return self._place(name).image()

@@ -2,10 +2,9 @@
 
 import numpy as np
 import torch
-from scipy.stats import hypergeom, rankdata
+from scipy.special import gammaln
 from torch import Tensor
 from torchmetrics import Metric
-from torchmetrics.functional import classification
 from torchmetrics.utilities import dim_zero_cat
 
 from data_modules.errors import InputError
@@ -15,11 +14,16 @@ TOP_K = (1, 5)
 
 
 def _check_finite(scores: Tensor) -> None:
-    if not scores.isfinite().all():
+    if not torch.stack(scores.aminmax()).isfinite().all():
         raise InputError(
             "The model gives scores that are not finite, so it cannot be evaluated. "
             "Training has diverged: lower --model.lr."
         )
+
+
+def _log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
+    """The binomial coefficient's logarithm, which is -inf unless `0 <= k <= n`."""
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
 class NWayRetrieval(Metric):
@@ -57,27 +61,27 @@ class NWayRetrieval(Metric):
                 f"size, and at least 2 ways; the scores are {tuple(scores.shape)}."
             )
         _check_finite(scores)
-        right = scores.diagonal()
-        rivals = (
-            torch.stack(
-                [(scores >= right[:, None]).sum(1), (scores >= right).sum(0)]
-            ).numpy(force=True)
-            - 1
-        )
-        columns = [self._top_k(b, k, gallery) for b in rivals for k in TOP_K]
-        columns.append(1 - rivals[0] / (gallery - 1))
+        right, others = scores.diagonal(), gallery - 1
+        counts = [(scores >= right[:, None]).sum(1), (scores >= right).sum(0)]
+        rivals = torch.stack(counts).numpy(force=True) - 1
+        top_k = self._drawn if self.draws else self._exact
+        columns = [
+            *top_k(rivals[0], others),
+            *top_k(rivals[1], others),
+            1 - rivals[0] / others,
+        ]
         self.per_query.append(torch.tensor(np.stack(columns, 1), device=self.device))
 
-    def _top_k(self, rivals: np.ndarray, k: int, gallery: int) -> np.ndarray:
-        others, drawn = gallery - 1, self.n_way - 1
-        if self.draws:
-            size = (self.draws, len(rivals))
-            random = np.random.default_rng(0)
-            met = random.hypergeometric(rivals, others - rivals, drawn, size)
-            return (met < k).mean(0)
-        counts, where = np.unique(rivals, return_inverse=True)
-        exact = np.exp(hypergeom.logpmf(np.arange(k)[:, None], others, counts, drawn))
-        return exact.sum(0).round(10).clip(0, 1)[where]
+    def _drawn(self, rivals: np.ndarray, others: int) -> list[np.ndarray]:
+        size, random = (self.draws, len(rivals)), np.random.default_rng(0)
+        met = random.hypergeometric(rivals, others - rivals, self.n_way - 1, size)
+        return [(met < k).mean(0) for k in TOP_K]
+
+    def _exact(self, rivals: np.ndarray, others: int) -> list[np.ndarray]:
+        met, drawn = np.arange(max(TOP_K))[:, None], self.n_way - 1
+        ways = _log_choose(rivals, met) + _log_choose(others - rivals, drawn - met)
+        at_most = np.exp(ways - _log_choose(others, drawn)).cumsum(0).round(10).clip(0, 1)
+        return [at_most[k - 1] for k in TOP_K]
 
     def compute(self) -> dict[str, Tensor]:
         means = dim_zero_cat(self.per_query).mean(0)
@@ -122,21 +126,29 @@ class LabelScores(Metric):
                 f"No label is both present and absent among these {len(truths)} images, so "
                 "mAP and AUC are undefined. Add images, or raise --data.val_fraction."
             )
-        # Ranks keep the order of large logits, which a sigmoid would tie.
-        ranks = torch.from_numpy(rankdata(logits.numpy(force=True), axis=0) / len(logits))
-        columns = [(ranks[:, i], truths[:, i].cpu()) for i in scored.tolist()]
-        ap = torch.stack([classification.binary_average_precision(*c) for c in columns])
-        auc = torch.stack([classification.binary_auroc(*c) for c in columns])
+        ap, auc = _ranking_scores(logits.T[scored], truths.T[scored])
         return {
             "map": ap.mean(),
             "auc": auc.mean(),
-            "hamming": classification.binary_hamming_distance((logits > 0).long(), truths),
+            "hamming": ((logits > 0) != truths).double().mean(),
             "chance_map": _random_average_precision(shares[scored], len(truths)).mean(),
             "chance_auc": torch.tensor(0.5),
             "chance_hamming": shares.mean(),
             "scored": scored,
             "ap": ap,
         }
+
+
+def _ranking_scores(logits: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's average precision and AUC. As in scikit-learn, ties share a threshold."""
+    n, (logits, order) = logits.shape[1], logits.sort()
+    truths = truths.gather(1, order).double()
+    positives = truths.sum(1)
+    below, up_to = (torch.searchsorted(logits, logits, right=r) for r in (False, True))
+    found = truths.flip(1).cumsum(1).flip(1).gather(1, below)
+    ap = (truths * found / (n - below)).sum(1) / positives
+    mean_rank = (truths * (below + up_to)).sum(1) / (2 * positives)
+    return ap, (mean_rank - positives / 2) / (n - positives)
 
 
 def _random_average_precision(shares: Tensor, n: int) -> Tensor:

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.by_hand.brena import DEVICE, load_weights, scores
-from data_modules.backbones.features import pool_tokens
+from data_modules.backbones.extraction import pool_tokens
 from data_modules.backbones.pixels import Pixels
 
 

@@ -1,7 +1,7 @@
 """Images' tokens and perceptual weights, computed once and kept in the cache."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,91 +9,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_modules.backbones.base import Backbone, Features, Network
-from data_modules.backbones.layers import Layers, layer_indices, parse_layers
-from data_modules.cache import cached
-from data_modules.errors import InputError, listed
+from data_modules.backbones.base import Backbone
+from data_modules.backbones.extraction import Row, extract, pool_tokens  # noqa: F401
+from data_modules.backbones.layers import Layers, parse_layers
+from data_modules.cache import cached, digest, entries
+from data_modules.errors import InputError
 from data_modules.files import write_rows
 from data_modules.images import Images
-from data_modules.progress import track
 from data_modules.streaming import mapped
 
-
-def pool_tokens(features: Features, grid: int | None) -> Tensor:
-    """The class token, if any, then the patches in reading order.
-
-    Args:
-        features: One layer's output.
-        grid: Average the patches down to `grid` × `grid`. None keeps them all, and 0
-            keeps one token: the class token, or else the patches' mean.
-
-    Returns:
-        (batch, tokens, width).
-    """
-    summary, patches, _ = features
-    if grid == 0:
-        return (patches.mean((2, 3)) if summary is None else summary)[:, None]
-    if grid is not None:
-        if grid > min(patches.shape[2:]):
-            raise InputError(
-                f"--data.grid is {grid}, but this layer has only {patches.shape[2]}×"
-                f"{patches.shape[3]} patches. Lower it, or set it to null for all."
-            )
-        patches = F.adaptive_avg_pool2d(patches, grid)
-    tokens = patches.flatten(2).mT
-    return tokens if summary is None else torch.cat([summary[:, None], tokens], 1)
-
-
-def pool_weights(features: Features, grid: int | None) -> Tensor:
-    """The perceptual weights of the tokens that `pool_tokens` gives.
-
-    A cell has the attention of all its patches. Where the grid does not divide the
-    patches evenly, cells overlap, and a patch's attention is split equally among them.
-    With no attention, the weights are equal.
-
-    Returns:
-        (batch, tokens), summing to 1 for each image.
-    """
-    summary, patches, weights = features
-    batch, _, rows, columns = patches.shape
-    first = int(summary is not None)
-    if grid == 0:
-        weights = patches.new_ones(batch, 1)
-    elif weights is None:
-        weights = patches.new_ones(batch, first + (grid**2 if grid else rows * columns))
-    elif grid is not None:
-
-        def shares(count: int) -> Tensor:
-            inside = F.adaptive_avg_pool1d(torch.eye(count).to(patches), grid) > 0
-            return inside / inside.sum(1, keepdim=True)
-
-        places = weights[:, first:].unflatten(1, (rows, columns))
-        cells = shares(rows).T @ places @ shares(columns)
-        weights = torch.cat([weights[:, :first], cells.flatten(1)], 1)
-    return weights / weights.sum(1, keepdim=True)
-
-
-def _encode(
-    network: Network, inputs: Tensor, indices: list[int], grid: int | None
-) -> tuple[Tensor, Tensor]:
-    """The layers' tokens side by side, and the deepest layer's perceptual weights.
-
-    Narrower layers are padded with zeros, so that all take an equal part of a token.
-    """
-    distinct = sorted(set(indices))
-    if network.several:
-        outputs = network.several(inputs, distinct)
-    else:
-        outputs = [network.forward(inputs, index) for index in distinct]
-    pooled = [pool_tokens(outputs[distinct.index(index)], grid) for index in indices]
-    if len({tokens.shape[1] for tokens in pooled}) > 1:
-        raise InputError(
-            f"The layers of --data.layer have {listed(str(t.shape[1]) for t in pooled)} "
-            "tokens, so they cannot lie side by side. Set --data.grid to pool them alike."
-        )
-    width = max(tokens.shape[2] for tokens in pooled)
-    padded = [F.pad(tokens, (0, width - tokens.shape[2])) for tokens in pooled]
-    return torch.cat(padded, 2).half(), pool_weights(outputs[-1], grid).float()
+_IDENTITIES = "identities.txt"
+"""The digest of each row's image. An entry without it serves only its own set of images."""
 
 
 def cached_features(
@@ -107,6 +33,8 @@ def cached_features(
     kept: Sequence[int] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The tokens of the images `names`, and their perceptual weights.
+
+    An image that the cache has with these settings, in any set, is not encoded again.
 
     Args:
         backbone: The network.
@@ -122,44 +50,50 @@ def cached_features(
         The tokens in float16, (images, tokens, width), memory-mapped, and the
         weights in float32, (images, tokens), which sum to 1 for each image.
     """
-    layers = parse_layers(layer)
-    for each in layers:
+    for each in parse_layers(layer):
         # A share suits any depth, as the last layer does.
         backbone.check(each if isinstance(each, int) else -1, grid)
-    weights: list[np.ndarray] = []
-
-    def extract() -> Iterator[np.ndarray]:
-        network = backbone.load(device)
-        indices = layer_indices(layers, network.depth)
-        size = 64 if device.type == "cuda" else 8
-        with ThreadPoolExecutor() as pool:
-
-            def decode(start: int) -> Iterator[Tensor]:
-                some = names[start : start + size]
-                return pool.map(lambda name: network.transform(images.load(name)), some)
-
-            starts, ahead = range(0, len(names), size), decode(0)
-            for start in track(starts, len(starts), "Encoding the images"):
-                inputs, ahead = torch.stack(list(ahead)), decode(start + size)
-                tokens, received = _encode(network, inputs.to(device), indices, grid)
-                if not tokens.isfinite().all():
-                    raise InputError(
-                        f"Layer {layer} of the backbone gives values that are not finite "
-                        f"in float16, near the image {names[start]}. Choose another."
-                    )
-                weights.append(received.numpy(force=True))
-                yield tokens.numpy(force=True)
+    settings = {"backbone": backbone.identity(), "layer": layer, "grid": grid}
 
     def build(folder: Path) -> None:
+        identities = images.identities(names)
+        known = _known(settings, set(identities))
+        new = [n for n, its in zip(names, identities, strict=True) if its not in known]
+        weights = []
+
+        def rows(extracted: Iterator[Row]) -> Iterator[np.ndarray]:
+            for identity in identities:
+                tokens, received = known.get(identity) or next(extracted)
+                weights.append(received[None])
+                yield tokens[None]
+
         # Building a network draws random weights. A run must not depend on whether it
         # was the one to fill the cache.
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            write_rows(folder / "tokens.npy", len(names), extract())
+        with (
+            torch.no_grad(),
+            torch.random.fork_rng(devices=[]),
+            closing(extract(backbone, layer, grid, images, new, device)) as extracted,
+        ):
+            write_rows(folder / "tokens.npy", len(names), rows(extracted))
         write_rows(folder / "weights.npy", len(names), weights)
+        (folder / _IDENTITIES).write_text("\n".join(identities))
 
-    key = {"backbone": backbone.identity(), "layer": layer, "grid": grid, "images": content}
-    entry = backbone.ready(names) or cached("features", key, build)
+    entry = backbone.ready(names) or cached(
+        "features", settings | {"images": content}, build
+    )
     return _load(entry if kept is None else _subset(entry, sorted(set(kept))))
+
+
+def _known(settings: Mapping[str, object], wanted: set[str]) -> dict[str, Row]:
+    """The rows that other entries with these settings have for the `wanted` images."""
+    known: dict[str, Row] = {}
+    for entry, key in entries("features"):
+        alike = digest({name: key.get(name) for name in settings}) == digest(settings)
+        if alike and (entry / _IDENTITIES).exists():
+            tokens, weights = (part.numpy() for part in _load(entry))
+            held = enumerate((entry / _IDENTITIES).read_text().split())
+            known |= {its: (tokens[i], weights[i]) for i, its in held if its in wanted}
+    return known
 
 
 def _load(entry: Path) -> tuple[Tensor, Tensor]:

@@ -83,12 +83,16 @@ class _Witness:
             s for s in task.evaluation.scores if s not in self.found["inherited"]
         ]
 
-    def _batches(self, subject: str, most: int) -> Iterator[Batch]:
+    def _sample(self, subject: str, most: int) -> torch.Tensor:
         """A seeded sample of the subject's rows."""
+        random = np.random.default_rng(self.task.shapes.subjects.index(subject))
+        count = len(self.task.evaluation.images[subject])
+        return torch.as_tensor(random.permutation(count)[:most])
+
+    def _batches(self, subject: str, most: int) -> Iterator[Batch]:
         index = self.task.shapes.subjects.index(subject)
         responses, images = self.source.subjects[index]
-        sample = np.random.default_rng(index).permutation(len(images))[:most]
-        for rows in torch.as_tensor(sample).split(self.data.batch_size):
+        for rows in self._sample(subject, most).split(self.data.batch_size):
             batch = self.source.targets.batch(
                 responses[rows], torch.full_like(images[rows], index), images[rows]
             )
@@ -119,12 +123,12 @@ class _Witness:
         share = math.ceil(RADII / len(self.subjects))
         pairs, ids = [], []
         for subject in self.subjects:
-            for batch in self._batches(subject, share):
-                brain, image = embeddings(self.task, [batch])
-                if brain.ndim != 2 or brain.shape != image.shape:
-                    return None
-                pairs.append(torch.stack([image, brain]).float().numpy(force=True))
-                ids += batch.image.tolist()
+            brain, image, shown, _ = self.task.embedded[subject]
+            if brain.ndim != 2 or brain.shape != image.shape:
+                return None
+            rows = self._sample(subject, share)
+            pairs.append(torch.stack([image[rows], brain[rows]]).float().numpy(force=True))
+            ids += shown[rows].tolist()
         c = space.curvature().item()
         points = math.sqrt(c) * np.concatenate(pairs, 1)
         # One response for each image, from any of the subjects.

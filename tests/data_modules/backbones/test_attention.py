@@ -14,7 +14,8 @@ from timm.models.vision_transformer import ParallelThingsBlock
 from data_modules.backbones import find_backbone
 from data_modules.backbones.attention import Recorder, recording
 from data_modules.backbones.base import Features
-from data_modules.backbones.features import cached_features, pool_weights
+from data_modules.backbones.extraction import pool_weights
+from data_modules.backbones.features import cached_features
 from data_modules.backbones.from_timm import Timm, timm_network
 from data_modules.errors import InputError
 from data_modules.images import ImageFolder

@@ -1,0 +1,125 @@
+"""Running a backbone over images, and pooling its layers into tokens."""
+
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from data_modules.backbones.base import Backbone, Features, Network
+from data_modules.backbones.layers import Layers, layer_indices, parse_layers
+from data_modules.errors import InputError, listed
+from data_modules.images import Images
+from data_modules.progress import track
+
+Row = tuple[np.ndarray, np.ndarray]
+"""One image's tokens and their perceptual weights."""
+
+
+def pool_tokens(features: Features, grid: int | None) -> Tensor:
+    """The class token, if any, then the patches in reading order.
+
+    Args:
+        features: One layer's output.
+        grid: Average the patches down to `grid` × `grid`. None keeps them all, and 0
+            keeps one token: the class token, or else the patches' mean.
+
+    Returns:
+        (batch, tokens, width).
+    """
+    summary, patches, _ = features
+    if grid == 0:
+        return (patches.mean((2, 3)) if summary is None else summary)[:, None]
+    if grid is not None:
+        if grid > min(patches.shape[2:]):
+            raise InputError(
+                f"--data.grid is {grid}, but this layer has only {patches.shape[2]}×"
+                f"{patches.shape[3]} patches. Lower it, or set it to null for all."
+            )
+        patches = F.adaptive_avg_pool2d(patches, grid)
+    tokens = patches.flatten(2).mT
+    return tokens if summary is None else torch.cat([summary[:, None], tokens], 1)
+
+
+def pool_weights(features: Features, grid: int | None) -> Tensor:
+    """The perceptual weights of the tokens that `pool_tokens` gives.
+
+    A cell has the attention of all its patches. Where the grid does not divide the
+    patches evenly, cells overlap, and a patch's attention is split equally among them.
+    With no attention, the weights are equal.
+
+    Returns:
+        (batch, tokens), summing to 1 for each image.
+    """
+    summary, patches, weights = features
+    batch, _, rows, columns = patches.shape
+    first = int(summary is not None)
+    if grid == 0:
+        weights = patches.new_ones(batch, 1)
+    elif weights is None:
+        weights = patches.new_ones(batch, first + (grid**2 if grid else rows * columns))
+    elif grid is not None:
+
+        def shares(count: int) -> Tensor:
+            inside = F.adaptive_avg_pool1d(torch.eye(count).to(patches), grid) > 0
+            return inside / inside.sum(1, keepdim=True)
+
+        places = weights[:, first:].unflatten(1, (rows, columns))
+        cells = shares(rows).T @ places @ shares(columns)
+        weights = torch.cat([weights[:, :first], cells.flatten(1)], 1)
+    return weights / weights.sum(1, keepdim=True)
+
+
+def _encode(
+    network: Network, inputs: Tensor, indices: list[int], grid: int | None
+) -> tuple[Tensor, Tensor]:
+    """The layers' tokens side by side, and the deepest layer's perceptual weights.
+
+    Narrower layers are padded with zeros, so that all take an equal part of a token.
+    """
+    distinct = sorted(set(indices))
+    if network.several:
+        outputs = network.several(inputs, distinct)
+    else:
+        outputs = [network.forward(inputs, index) for index in distinct]
+    pooled = [pool_tokens(outputs[distinct.index(index)], grid) for index in indices]
+    if len({tokens.shape[1] for tokens in pooled}) > 1:
+        raise InputError(
+            f"The layers of --data.layer have {listed(str(t.shape[1]) for t in pooled)} "
+            "tokens, so they cannot lie side by side. Set --data.grid to pool them alike."
+        )
+    width = max(tokens.shape[2] for tokens in pooled)
+    padded = [F.pad(tokens, (0, width - tokens.shape[2])) for tokens in pooled]
+    return torch.cat(padded, 2).half(), pool_weights(outputs[-1], grid).float()
+
+
+def extract(
+    backbone: Backbone,
+    layer: Layers,
+    grid: int | None,
+    images: Images,
+    names: Sequence[str],
+    device: torch.device,
+) -> Generator[Row, None, None]:
+    """Each image's tokens and perceptual weights. Nothing is loaded before the first."""
+    network = backbone.load(device)
+    indices = layer_indices(parse_layers(layer), network.depth)
+    size = 64 if device.type == "cuda" else 8
+    with ThreadPoolExecutor() as pool:
+
+        def decode(start: int) -> Iterator[Tensor]:
+            some = names[start : start + size]
+            return pool.map(lambda name: network.transform(images.load(name)), some)
+
+        starts, ahead = range(0, len(names), size), decode(0)
+        for start in track(starts, len(starts), "Encoding the images"):
+            inputs, ahead = torch.stack(list(ahead)), decode(start + size)
+            tokens, weights = _encode(network, inputs.to(device), indices, grid)
+            if not tokens.isfinite().all():
+                raise InputError(
+                    f"Layer {layer} of the backbone gives values that are not finite "
+                    f"in float16, near the image {names[start]}. Choose another."
+                )
+            yield from zip(tokens.numpy(force=True), weights.numpy(force=True), strict=True)
