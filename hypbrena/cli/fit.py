@@ -140,6 +140,8 @@ def _carry_out(experiment: Experiment, run: Run, figures: bool = True) -> None:
             # The first rank goes on alone, and must not wait for the others.
             dist.destroy_process_group()
         if experiment.leads:
+            for spare in run.checkpoints.rglob("previous.ckpt"):
+                spare.unlink()
             outcome, evaluation = conclude(experiment, run, best, final, data, figures)
             if tracker:
                 tracker.log_outcome(outcome, evaluation, data, config.wandb_images)

@@ -42,7 +42,8 @@ def choose_hardware(
             f"--trainer.strategy {settings['strategy']} would train copies of the run that "
             "do not come back. Leave it out: several devices use ddp."
         )
-    chosen["plugins"] = settings["plugins"] or environment()
+    single = settings["num_nodes"] == 1 and (len(gpus) == 1 if on_gpu else devices == 1)
+    chosen["plugins"] = settings["plugins"] or environment(single)
     obstacles = {
         "needs a GPU": not on_gpu,
         "is switched off": not graph,

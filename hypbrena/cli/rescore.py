@@ -12,6 +12,7 @@ from data_modules.errors import InputError, check_range
 from hypbrena.cli.conclusion import show_scores
 from hypbrena.cli.evaluate import OVERRIDES
 from hypbrena.cli.experiment import Experiment
+from hypbrena.cli.hardware import PRECISIONS
 from hypbrena.cli.stored import stored_options
 from hypbrena.report.publish import publish
 from hypbrena.runs import results
@@ -27,11 +28,11 @@ def evaluate(args: argparse.Namespace) -> None:
     run = Run(args.run)
     outcome = run.outcome()
     options = stored_options(run, args.trust)
-    if outcome["device"] == "cpu" or torch.cuda.is_available():
-        options["trainer"] = {
-            "accelerator": outcome["device"],
-            "precision": outcome["precision"],
-        }
+    device, precision = outcome["device"], outcome["precision"]
+    # Any other value there could name a class for the parser to import.
+    usable = ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
+    if device in usable and precision in PRECISIONS:
+        options["trainer"] = {"accelerator": device, "precision": precision}
     changed = {key: value for key in OVERRIDES if (value := getattr(args, key))}
     root = Path(changed.get("data.root") or str(options["data"].get("root"))).expanduser()
     flags = [f"--{key}={value}" for key, value in changed.items()]

@@ -1,6 +1,7 @@
 """A finished run's options, read without running anything that it names."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -76,10 +77,18 @@ def on_top_of(base: Path, argv: list[str], trust: bool) -> list[str]:
         data["subjects"], data["train_fraction"]
     )
     data |= {"subjects": None, "inherited": None, "train_fraction": 1}
-    fixed = [f"--data.inherited={json.dumps(inherited)}", f"--base={base.absolute()}"]
+    fixed = {"--data.inherited": json.dumps(inherited)}
     response = read_checkpoint(run.checkpoints / "best.ckpt")["shapes"]["response"]
-    fixed += [f"--data.voxels={response[0]}"] if len(response) == 1 else []
-    return [f"--config={json.dumps(options)}", *argv, *fixed]
+    fixed |= {"--data.voxels": str(response[0])} if len(response) == 1 else {}
+    for word, following in pairwise([*argv, ""]):
+        flag, _, value = word.partition("=")
+        if flag in fixed and (value or following) != fixed[flag]:
+            raise InputError(
+                f"{flag} is {value or following}, but the weights of {base} need "
+                f"{fixed[flag]}. Leave it out, or train the base run again with that."
+            )
+    flags = [f"{flag}={value}" for flag, value in fixed.items()]
+    return [f"--config={json.dumps(options)}", *argv, *flags, f"--base={base.absolute()}"]
 
 
 def check_base(base: Path, settings: dict[str, Any], data: BrainDataModule) -> None:

@@ -65,6 +65,8 @@ def train(
         **overrides,
     )
     resume = keeper.restore()
+    if resume and listener:
+        listener(read_checkpoint(resume)["callbacks"][history.state_key]["rows"])
     if task.automatic_optimization:
         verb = "Resuming" if resume else "Training"
         place = f"{trainer.world_size} × {trainer.strategy.root_device.type}"

@@ -59,7 +59,7 @@ class Keeper(Checkpoint):
     An epoch can be much shorter than a write. So `best.ckpt` and `last.ckpt` are written
     at the end of an epoch only if `save_every` seconds have passed, and at the end.
     `last.ckpt` holds the best weights too, so that it is whole by itself. Until
-    training ends, the one before it stays as `previous.ckpt`, in case it is damaged.
+    the run ends, the one before it stays as `previous.ckpt`, in case it is damaged.
 
     Attributes:
         best: The content of `best.ckpt`.
@@ -111,13 +111,14 @@ class Keeper(Checkpoint):
     ) -> None:
         """Train to the end, from what `restore` gave, and write both files."""
         if self.finished:
+            if trainer.is_global_zero:
+                _Atomic().save_checkpoint(self.best, self.best_path)
             return
         trainer.fit(task, datamodule=data, ckpt_path=resume, weights_only=True)
         if not self.best:
             self._keep(trainer, task, max(0, trainer.current_epoch - 1), score=None)
         self.finished = True
         self._save(trainer)
-        self.previous_path.unlink(missing_ok=True)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Dropout then differs between ranks, and resumes with no state to store.

@@ -17,6 +17,9 @@ from data_modules.files import write_json, write_text
 FORMAT = 1
 """The version of the folder's layout, and of its JSON, YAML and NumPy files."""
 
+_HARDWARE = ("trainer.devices", "trainer.num_nodes", "graph")
+"""Settings that are recorded, but may differ in the job that resumes a run."""
+
 
 def check_format(path: Path, found: object, known: int = FORMAT) -> None:
     """Refuse a stored file of a version that this release does not know."""
@@ -64,9 +67,11 @@ class Run:
 
     def read(self, path: Path) -> dict[str, Any]:
         """One of the run's JSON files."""
-        remedy = (
-            "Name the folder of a finished run; `hypbrena fit` resumes one that is not."
-        )
+        remedy = {
+            self.results: "Name the folder of a finished run; `hypbrena fit` resumes one "
+            "that is not.",
+            self.tracking: "Delete it, and the log goes on in a new W&B run.",
+        }.get(path, "Restore it from a copy, or train again in a new folder.")
         with reading(path, "a run's JSON file", remedy):
             content = json.loads(path.read_bytes())
             check_format(path, content["format"])
@@ -101,7 +106,7 @@ class Run:
         changes = [
             f"{key} ({value} there, {settings.get(key, 'something else')} here)"
             for key, value in stored.items()
-            if key not in settings or settings[key] != value
+            if key not in _HARDWARE and (key not in settings or settings[key] != value)
         ]
         if changes:
             raise InputError(

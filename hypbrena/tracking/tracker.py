@@ -67,6 +67,10 @@ class Tracker:
         for number in range(self.state["epochs"], len(rows)):
             self.remote.log(dict(rows[number]), step=number, commit=True)
             self.state["epochs"] = number + 1
+
+    def finish(self, status: int) -> None:
+        """Only now are the epochs surely stored, as W&B holds them in a buffer."""
+        self.remote.finish(status)
         self.run.write(self.run.tracking, self.state)
 
     def log_outcome(
@@ -95,7 +99,7 @@ def tracked(run: Run, config: Mapping[str, Any], simulated: bool) -> Iterator[Tr
         yield tracker
         status = 0
     finally:
-        tracker.remote.finish(status)
+        tracker.finish(status)
 
 
 def _connect(options: dict[str, Any]) -> wandb.Run:

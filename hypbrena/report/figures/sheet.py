@@ -47,4 +47,4 @@ def write_sheet(
                 axes.add_patch(Rectangle((x, y), 1, 1, fill=False, ec=COLOURS[2], lw=4))
     with atomic(path) as draft, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(draft, format="png", dpi=130)
+        figure.savefig(draft, format="png", dpi=130, pil_kwargs={"compress_level": 1})

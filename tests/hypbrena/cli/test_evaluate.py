@@ -1,7 +1,9 @@
 """`validate`, `test` and `predict` on a finished run."""
 
 import csv
+import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -108,6 +110,17 @@ def test_a_run_cannot_import_code_without_trust(
     config["model"]["init_args"][key] = value
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     assert "--trust" in refusal(main, ["test", str(run)])
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("device", ["planted.X", {"class_path": "planted.X"}])
+def test_nor_can_its_results(run, tmp_path, monkeypatch, device):
+    (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with_gpu = SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: True))
+    monkeypatch.setattr("hypbrena.cli.rescore.torch", with_gpu)
+    (run / "results.json").write_text(json.dumps(read_results(run) | {"device": device}))
+    main(["validate", str(run)])
     assert not (tmp_path / "ran").exists()
 
 

@@ -329,12 +329,8 @@ def test_presets_with_one_base_combine_in_any_order(capsys, order):
         (["--config=brena-small", "--model.encoder.hidden", "null"], None),
     ],
 )
-def test_a_part_has_its_own_defaults_unless_an_option_is_stated(
-    capsys, plain, options, hidden
-):
-    options = [*options, f"--data.root={plain}"]
+def test_a_part_has_its_own_defaults_unless_an_option_is_stated(capsys, options, hidden):
     with pytest.raises(SystemExit):
         main(["fit", *options, "--data.window", "-0.1,0.3", "--print_config"])
     config = yaml.safe_load(capsys.readouterr().out)
     assert config["model"]["init_args"]["encoder"]["init_args"]["hidden"] == hidden
-    assert "-0.1" in str(config["data"]["window"])

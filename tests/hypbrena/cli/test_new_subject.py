@@ -86,6 +86,7 @@ def test_fine_tuning_moves_the_shared_weights_but_not_the_others_own(base, tmp_p
     [
         ("--data.subjects=2", "already has sub-02"),
         ("--data.split_seed=1", "data.split_seed 0, not 1"),
+        ("--data.voxels=7777", "--data.voxels is 7777"),
         ("--data.grid=1", "data.grid"),
         ("--data.roi=V1", "data.roi"),
         ("--data.normalisation=none", "data.normalisation"),

@@ -1,6 +1,8 @@
 """Two CPU processes, started as a user starts them."""
 
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -121,6 +123,34 @@ def test_two_ranks_stay_equal_and_give_the_weights_and_scores_of_one(
     assert read_results(two)["data"]["subjects"]["sub-01"]["test_images"] == 11
     torch.testing.assert_close(read_weights(two, "last"), read_weights(one, "last"))
     assert read_results(two)["subjects"] == read_results(one)["subjects"]
+
+
+class Terminate(Callback):
+    def on_train_batch_end(self, trainer, task, *_):
+        if trainer.global_step == 7 and trainer.world_size > 1:
+            signal.raise_signal(signal.SIGTERM)
+
+
+def test_sigterm_stops_all_ranks_and_fewer_devices_can_go_on(fit, root, tmp_path, refusal):
+    options = [*OPTIONS, "--save_every=0", f"--trainer.callbacks={__name__}.Terminate"]
+    command = [*TINY, f"--data.root={root}", f"--out={tmp_path / 'run'}", *options]
+    statuses, outputs = launch(srun, tmp_path, command)
+    assert statuses == [143, 143], outputs
+    assert "Stopped." in outputs[0]
+    other = shutil.copytree(tmp_path / "run", tmp_path / "other")
+    resumed, whole = (fit(root, tmp_path / name, *options) for name in ("run", "whole"))
+    torch.testing.assert_close(read_weights(resumed, "last"), read_weights(whole, "last"))
+
+    checkpoint = torch.load(other / "checkpoints/last.ckpt")
+    checkpoint["callbacks"]["Agreement"]["batch_size"] = 18
+    torch.save(checkpoint, other / "checkpoints/last.ckpt")
+    assert "has batches of 18" in refusal(fit, root, other, *options)
+
+
+def test_one_process_may_run_in_a_job_of_several_tasks(fit, plain, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "4")
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    assert read_results(fit(plain, tmp_path / "run"))["n_way"] == 10
 
 
 def test_nodes_with_different_options_are_refused(root, tmp_path):

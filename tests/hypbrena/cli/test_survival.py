@@ -172,3 +172,17 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     assert {path: path.read_bytes() for path in last.parent.iterdir()} == before
     previous.write_bytes(sound)
     assert_same_run(attempt(), attempt("whole"))
+
+
+def test_a_damaged_best_checkpoint_is_written_again_before_the_test(attempt):
+    run = attempt()
+    (run / "results.json").unlink()
+    flip_a_weight(run / "checkpoints/best.ckpt")
+    assert_same_run(attempt(), attempt("whole"))
+
+
+def test_the_trial_before_compiling_leaves_no_trace(fit, plain, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
+    both = ("true", "false")
+    runs = [fit(plain, tmp_path / x, *OPTIONS, f"--model.compiled={x}") for x in both]
+    assert_same_run(*runs)

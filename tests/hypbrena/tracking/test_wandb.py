@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -72,7 +73,7 @@ def table(run):
 
 def test_a_resumed_run_is_one_run_with_each_epoch_once(resumed):
     first, second = parts(resumed)
-    assert first.name.rsplit("-", 1)[1] == second.name.rsplit("-", 1)[1]
+    assert len({path.name for path in resumed.glob("wandb/offline-*/*.wandb")}) == 1
     *epochs, final = logged(first) + logged(second)
     with (resumed / "metrics.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -87,6 +88,20 @@ def test_a_resumed_run_is_one_run_with_each_epoch_once(resumed):
     assert final["test/sub-02/two_way"] == results["subjects"]["sub-02"]["two_way"]
     config = json.loads(inspect(second, "--summary"))["config"]
     assert (config["model.lr"], config["simulated"]) == (3e-3, True)
+
+
+def test_what_a_killed_process_may_have_lost_is_sent_again(fit, plain, tmp_path):
+    def die(self, status):
+        """W&B's buffer goes with the process."""
+        self.remote.finish(status)
+        shutil.rmtree(self.run.path / "wandb")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tracker.Tracker, "finish", die)
+        run = fit(plain, tmp_path / "run", "--wandb")
+    (run / "results.json").unlink()
+    (part,) = parts(fit(plain, run, "--wandb"))
+    assert [row["_step"] for row in logged(part)] == [0, 1, 2, 3]
 
 
 def test_runs_log_every_key_that_the_dashboard_plots(resumed, labelled):
