@@ -35,12 +35,16 @@ class Subject:
         shape: The shape of the responses: trials, then voxels or channels and times.
         counts: `Selection.counts`.
         left_out: `Selection.left_out`.
+        about: `Layout.describe`.
+        channels: The channels in use, if they have names.
         repeats: The fewest and the most trials of an image, in each split.
     """
 
     shape: tuple[int, ...] = ()
     counts: dict[str, int] = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)
+    about: dict[str, Any] = field(default_factory=dict)
+    channels: list[str] = field(default_factory=list)
     repeats: dict[str, tuple[int, int]] = field(default_factory=dict)
     reliability: Reliability | None = None
 
@@ -108,6 +112,7 @@ class Inspection:
             blocks = self.layout.responses(name)
             if table := self._tables.get(name):
                 table.check_rows(file, blocks)
+                self.subjects[name].about = self.layout.describe(name)
         except InputError as error:
             if not (isinstance(self.layout, Plain) and kind_of(file) == ARRAY):
                 raise
@@ -121,7 +126,11 @@ class Inspection:
         data, readable = self._data, _Readable(self.layout, self._tables, identities)
         data.subjects = [name for name in self.subjects if name in self._tables]
         data.open_layout = lambda: readable  # type: ignore[assignment, method-assign, return-value]
+        every = data.folds and not data.fold
+        data.fold = 1 if every else data.fold
+        unsplit = copy(data)
         selection = replace(data.selection, layout=self.layout)
+        self.notes += selection.cautions()
         self._tables |= selection.tables
         self.protocol = selection.protocol
         if copies := [f"{new} = {old}" for new, old in selection.copies.items()]:
@@ -129,6 +138,11 @@ class Inspection:
         for name, table in selection.tables.items():
             with noting(self.problems):
                 self._count(name, replace(selection, tables={name: table}))
+        for fold in range(2, data.fold_count + 1) if every else ():
+            other = copy(unsplit)
+            other.fold = fold
+            with noting(self.problems):
+                self._try(replace(other.selection, layout=self.layout))
         whole = {
             name: table
             for name, table in selection.tables.items()
@@ -137,6 +151,11 @@ class Inspection:
         if whole:
             data.selection = replace(selection, tables=whole)
             self._crops = dict.fromkeys(whole, data.recipe.crop)
+
+    def _try(self, selection: Selection) -> None:
+        for name, table in selection.tables.items():
+            with noting(self.problems):
+                replace(selection, tables={name: table}).counts(name)
 
     def _count(self, name: str, selection: Selection) -> None:
         subject, sides = self.subjects[name], selection.sides[name]
@@ -149,7 +168,11 @@ class Inspection:
 
     def _values(self, name: str) -> None:
         subject, blocks = self.subjects[name], self._blocks[name]
-        crop = self._crops.get(name)
+        crop, axes = self._crops.get(name), self.layout.axes(name)
+        if axes:
+            subject.channels = (
+                [axes.channels[i] for i in crop[0]] if crop else axes.channels
+            )
 
         def cropped(trials: np.ndarray) -> np.ndarray:
             return trials[:, crop[0], slice(*crop[1])] if crop else trials
@@ -160,7 +183,6 @@ class Inspection:
         constant = scan(blocks, self.layout.sources(name), cropped, training)
         if len(flat := np.flatnonzero(constant.reshape(len(constant), -1).all(1))):
             kind = "voxels are constant" if constant.ndim == 1 else "channels are flat"
-            axes = self.layout.axes(name)
             flat = np.take(crop[0], flat) if crop else flat
             which = listed(axes.channels[i] if axes else i for i in flat)
             self.notes.append(

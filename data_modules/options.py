@@ -63,6 +63,8 @@ class DataOptions:
         val_fraction: The share of training images drawn for validation.
         test_fraction: The share of images drawn for testing, if the data has no split.
         split_seed: Seeds those draws, and nothing else.
+        split_by: With image, draws ignore runs and blocks, so that what a run's trials
+            have in common may be decoded. Null keeps them whole where the design allows.
         folds: Cross-validate by image in so many folds, in place of any stated split.
             With runs, leave one run out at a time and test images seen in training.
         fold: The fold to test, from 1. `fit` goes through all if this is null.
@@ -100,6 +102,7 @@ class DataOptions:
     val_fraction: float = 0.1
     test_fraction: float = 0.2
     split_seed: int = 0
+    split_by: Literal["image"] | None = None
     folds: int | Literal["runs"] | None = None
     fold: int | None = None
 

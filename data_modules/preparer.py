@@ -11,9 +11,15 @@ from data_modules.errors import InputError, listed
 from data_modules.images import Spellings
 from data_modules.preparation import store
 from data_modules.preparation.exported import Exported
-from data_modules.readers.intake import check_array
+from data_modules.readers.intake import NO_IMAGE, check_array
 from data_modules.readers.listings import SPLIT_WORDS
-from data_modules.readers.new_files import NewTrials, conformed, read_new
+from data_modules.readers.new_files import (
+    NewTrials,
+    conformed,
+    from_mne,
+    in_model_order,
+    read_new,
+)
 from data_modules.readers.parts import label
 from data_modules.subjects import select_subjects
 
@@ -36,7 +42,7 @@ class Preparer:
 
     Attributes:
         subject: The subject's name.
-        shape: The shape of one trial in an array that it takes.
+        shape: The shape of one trial in an array of the voxels or channels in use.
     """
 
     def __init__(self, exported: Exported) -> None:
@@ -102,12 +108,24 @@ class Preparer:
         images: Sequence[str] | None = None,
         sessions: Sequence[str | int] | None = None,
     ) -> Prepared:
-        """Prepare an array, (trials, *shape), with each trial's image and session if known.
+        """Prepare an array or MNE's `Epochs`, with each trial's image and session if known.
 
-        For a run on recordings, it holds epochs that are cut but not yet whitened.
+        `Epochs` are read as a file of them is, and their metadata may name both. For a run
+        on recordings, an array holds epochs that are cut but not yet whitened, with the
+        channels in the order of the subject's first file: all, or just those in use.
         """
-        source, array = Path("The array"), np.asarray(responses)
-        array = check_array(array[None] if array.shape == self.shape else array, source)
+        source, intake = Path("The Epochs object"), self._own.intake
+        if hasattr(responses, "ch_names"):
+            array, faults, noted = from_mne(responses, intake)
+            if images is None and "image" in noted:
+                images = noted["image"]
+                faults = [f if i else NO_IMAGE for f, i in zip(faults, images, strict=True)]
+            sessions = noted.get("session") if sessions is None else sessions
+        else:
+            source, array = Path("The array"), np.asarray(responses)
+            alone = array.ndim == len(self.shape) and array.shape[-1:] == self.shape[-1:]
+            array = check_array(array[None] if alone else array, source)
+            array, faults = in_model_order(array, source, intake), [""] * len(array)
         for name, given in (("images", images), ("sessions", sessions)):
             if given is not None and len(given) != len(array):
                 raise InputError(
@@ -115,12 +133,12 @@ class Preparer:
                     "one for each."
                 )
         new = NewTrials(
-            [conformed(array, source, self._own.intake, self.shape)],
+            [conformed(array, source, intake, self.shape)],
             [source],
             None if images is None else list(map(str, images)),
             [""] * len(array) if sessions is None else [label(str(s)) for s in sessions],
             None,
-            [""] * len(array),
+            faults,
         )
         return self._finish(new, None)
 

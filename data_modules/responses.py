@@ -45,7 +45,7 @@ class Responses(DataOptions):
     def selection(self) -> Selection:
         """The chosen subjects' trials and the split."""
         layout = self.open_layout()
-        if self.sessions and not layout.limits_sessions:
+        if self.sessions and layout.dataset == "nsd" and not layout.limits_sessions:
             log.info(
                 "--data.sessions applies to NSD's own layouts. This data is used whole."
             )
@@ -77,6 +77,8 @@ class Responses(DataOptions):
             layout.wishes = Wishes(
                 self.channels, self.window, self.rate, self.baseline, cleaning
             )
+            layout.keeps_whole = self.split_by is None
+            layout.centres_sessions = self.normalisation == "session"
         return layout
 
     @cached_property
@@ -164,15 +166,23 @@ class Responses(DataOptions):
             for name, table in self.selection.tables.items()
         }
 
+    @cached_property
+    def _cautions(self) -> list[str]:
+        """`Selection.cautions`, said aloud once for a run."""
+        found = self.selection.cautions()
+        for caution in found if self.fold in (None, 1) else ():
+            log.warning(caution)
+        return found
+
     def describe(self) -> dict[str, Any]:
         """What was found, for the terminal and the results."""
         selection, layout = self.selection, self.selection.layout
         method = "MVNN" if self._cut and self._cut.baseline else "z-scores"
         steps = layout.normalised, _NORMALISATIONS[self.normalisation].format(method)
-        axes = {}
+        more: dict[str, Any] = {"cautions": self._cautions} if self._cautions else {}
         if cut := self._cut:
             times = {"first": cut.times[0], "last": cut.times[-1]}
-            axes = {"channels": cut.channels, "times": times, "rate": cut.rate}
+            more |= {"channels": cut.channels, "times": times, "rate": cut.rate}
         origin = "given" if selection.has_stated_split else "drawn"
         return {
             "layout": layout.name,
@@ -182,7 +192,7 @@ class Responses(DataOptions):
             "inherited": list(selection.inherited),
             "held_out": list(selection.held_out),
             "subjects": {name: self._describe(name) for name in selection.tables},
-        } | axes
+        } | more
 
     def export(self, subject: str | int, folder: str | Path) -> None:
         """Write all that `Preparer.load` needs to prepare the subject's new responses."""

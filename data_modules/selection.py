@@ -12,7 +12,7 @@ from data_modules.errors import InputError, listed
 from data_modules.folds import Folds
 from data_modules.protocols import Shares, plan
 from data_modules.readers.base import UNUSED, Layout, Trials
-from data_modules.splits import SPLITS, thinned
+from data_modules.splits import SPLITS, thinned, torn_units
 from data_modules.subjects import Subjects, select_fold, select_subjects
 from data_modules.trial_sides import final_sides
 
@@ -63,10 +63,29 @@ class Selection:
                 f"--data.fold to a number from 1 to {self.folds.number(self.tables)}."
             )
         seen = bool(self.folds and self.folds.kind == "runs")
-        return {
-            name: final_sides(table, self.planned[name], self.layout.timing(name), seen)
-            for name, table in self.tables.items()
-        }
+        sides = {}
+        for name, table in self.tables.items():
+            timing = self.layout.timing(name)
+            files = self.layout.sources(name) if timing else ()
+            fold = self.folds and self.folds.fold
+            sides[name] = final_sides(table, self.planned[name], timing, seen, files, fold)
+        return sides
+
+    def cautions(self) -> list[str]:
+        """Where the split lets something other than the image be decoded."""
+        if self.folds and self.folds.kind == "runs":
+            return []
+        torn = {s: torn_units(self.tables[s], sides) for s, sides in self.planned.items()}
+        remedy = "Give the design more of them, and leave out --data.split_by"
+        if self.has_stated_split:
+            remedy = "Give each to one split, or remove the column 'split'"
+        return [
+            f"{name}: the split puts {count:,} {unit}{'s' * (count > 1)} with images of "
+            f"{'their' if count > 1 else 'its'} own into both training and test, so what "
+            f"a {unit}'s trials have in common can pass for decoding. {remedy}."
+            for name, (count, unit) in torn.items()
+            if count
+        ]
 
     def subjects_of(self, side: str) -> list[str]:
         """The subjects whose rows make up the split `side`."""

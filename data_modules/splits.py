@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -12,6 +13,8 @@ from data_modules.readers.base import UNUSED, Trials
 SPLITS = ("train", "val", "test")
 
 FEWEST_DRAWN = 8
+
+_UNITS = ("run", "block")
 
 
 def split_images(
@@ -52,22 +55,47 @@ def whole_groups(
 ) -> tuple[dict[str, str], str]:
     """The group that each image of `pool` must stay with, and what such a group is.
 
-    Images of one concept are a group. Where trials are close in time, so are those of one
-    run, or else of one block, if the design allows it: each subject must be left with
-    `fewest` groups, of which none has more than the share `largest` of their images.
+    Images of one concept are a group. So are those of one run, or else of one block, if
+    the design allows it: each subject must be left with `fewest` groups, of which none has
+    more than the share `largest` of their images.
     """
-    units = ("run", "block") if any(table.timed for table in tables) else ()
-    for unit in units:
+    for unit in _UNITS:
+        if not any(table.timed and getattr(table, f"{unit}s") for table in tables):
+            continue
         group = _linked(tables, pool, unit)
         sizes = [Counter(group[n] for n in set(t.images) if n in group) for t in tables]
-        if any(getattr(table, f"{unit}s") for table in tables) and all(
+        if all(
             len(size) >= fewest and max(size.values()) <= largest * size.total()
             for size in sizes
         ):
-            return group, unit
+            return group, _called(tables, unit)
     if any(table.concepts for table in tables):
         return _linked(tables, pool, None), "concept"
     return {name: name for name in pool}, "image"
+
+
+def _called(tables: Iterable[Trials], unit: str) -> str:
+    own = (table.blocks == table.sessions for table in tables if table.blocks)
+    return "session" if unit == "block" and all(own) else unit
+
+
+def torn_units(table: Trials, sides: Sequence[str]) -> tuple[int, str]:
+    """How many runs, or else blocks, with images of their own are trained on and tested.
+
+    Those that show the same images count as one, unless that takes in most images.
+    """
+    table, pool = replace(table, concepts=None, timed=True), sorted(set(table.images))
+    for unit in _UNITS:
+        if not getattr(table, f"{unit}s"):
+            continue
+        group = _linked([table], pool, unit)
+        sizes, found = Counter(group.values()), defaultdict(set)
+        for name, side in zip(table.images, sides, strict=True):
+            found[group[name]].add("train" if side == "val" else side)
+        small = (key for key, size in sizes.items() if size <= 0.6 * len(pool))
+        if count := sum(found[key] >= {"train", "test"} for key in small):
+            return count, _called([table], unit)
+    return 0, ""
 
 
 def _linked(
@@ -102,20 +130,21 @@ def draw(
     fewest: int = FEWEST_DRAWN,
 ) -> dict[str, str]:
     """The training images that each table gives to `side`, in whole groups."""
-    group = None
-    if any(table.timed for table in tables):
+    group, unit = dict[str, str](), "image"
+    if any(table.runs or table.blocks for table in tables):
         pool = [name for name in split if split[name] == "train"]
-        group, _ = (
+        group, unit = (
             groups_to_test(tables, pool)
             if side == "test"
             else whole_groups(tables, pool, 0.6)
         )
+    whole = unit not in ("concept", "image")
     drawn: dict[str, str] = {}
     for table in tables:
         members = defaultdict(set)
         for name, concept in zip(table.images, table.concepts or table.images, strict=True):
             if split[name] == "train":
-                members[group[name] if group else concept].add(name)
+                members[group[name] if whole else concept].add(name)
         wanted = max(fewest, round(fraction * sum(map(len, members.values()))))
         own: set[str] = set()
         for key in shuffled(members, side, seed):

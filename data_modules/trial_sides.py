@@ -2,6 +2,8 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +23,18 @@ _REMEDY = (
     "Epochs that overlap another split's are dropped, so shorten --data.window and "
     "--data.baseline, or split by runs or blocks that have images of their own"
 )
+_CHECK = "Check the onsets and --data.reject, or remove a run that has no usable trials"
+
+
+def _runs_of(table: Trials, rows: np.ndarray, files: Sequence[Path]) -> str:
+    """A sentence that names the runs of these trials, if they have any."""
+    names = []
+    for run in dict.fromkeys(np.array(table.runs)[rows] if table.runs else ()):
+        number, *_, own = run.split("/")
+        alone = sum(other.startswith(f"{number}/") for other in set(table.runs or ())) == 1
+        file = files[int(number)].name if files else ""
+        names.append(file if alone and file else f"run {own}" + f" of {file}" * bool(file))
+    return f"Its trials are from {listed(names)}. " if names else ""
 
 
 def overlaps(spans: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -31,7 +45,12 @@ def overlaps(spans: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def final_sides(
-    table: Trials, planned: list[str], timing: Timing | None, seen_only: bool
+    table: Trials,
+    planned: list[str],
+    timing: Timing | None,
+    seen_only: bool,
+    files: Sequence[Path] = (),
+    fold: int | None = None,
 ) -> list[str]:
     """Each trial's split, or why it has none.
 
@@ -43,6 +62,8 @@ def final_sides(
         planned: Their splits so far.
         timing: When they were recorded, if that is known.
         seen_only: Whether to evaluate only images that have training trials.
+        files: The subject's files of responses, for messages.
+        fold: The fold, likewise.
     """
     if not timing and not seen_only:
         return planned
@@ -64,10 +85,12 @@ def final_sides(
             remedies += ["If runs show different images, set --data.folds to a number"] * (
                 UNSEEN in counts
             )
+            runs = _runs_of(table, np.array(planned) == side, files)
             raise InputError(
-                f"{table.source} leaves {left} images in the split '{side}', which needs "
-                f"2. Left out: {listed(f'{n:,} {why}' for why, n in counts.items())}. "
-                f"{'. '.join(remedies) or 'Check the onsets, --data.reject and the runs'}."
+                f"{table.source} leaves {left} images in the split '{side}'"
+                f"{f' of fold {fold}' * bool(fold)}, which needs 2. {runs}"
+                f"Left out: {listed(f'{n:,} {why}' for why, n in counts.items())}. "
+                f"{'. '.join(remedies) or _CHECK}."
             )
     if (lost := counts[OVERLAPPING["train"]]) > planned.count("train") / 2:
         log.warning(

@@ -51,8 +51,6 @@ class Cut:
         self, recording: Recording, onsets: np.ndarray | None
     ) -> tuple[np.ndarray, Timing]:
         """The epochs, (trials, channels, times). Those that have a fault are zero."""
-        import mne
-
         if recording.continuous and self.baseline is None:
             raise InputError(
                 f"{recording.path} is continuous, but the subject's other responses were "
@@ -61,7 +59,7 @@ class Cut:
         kept = recording.named(self.channels)
         references = recording.named(self.cleaning.references)
         needed = dict.fromkeys([*kept, *recording.named(self.others), *references])
-        with recording.reading(), mne.use_log_level("error"):
+        with recording.reading():
             data = recording.load(list(needed))
             self.cleaning.apply(data, references, recording.path)
             bad = np.isin(kept, data.info["bads"])
@@ -130,8 +128,7 @@ class Cut:
         if self.baseline is not None:
             signal, onsets = np.hstack(values), how.before + length * np.arange(len(values))
             values = eeg.cut_epochs(signal, list(range(len(signal))), onsets, how).numpy()
-        # Events count samples at the rate of the recording that they were cut from.
-        original = float(np.ravel(getattr(saved, "_raw_sfreq", recording.rate))[0])
+        original = recording.event_rate
         used = [first, first + (length - 1) / rate, *(saved.baseline or ())]
         spans = saved.events[:, :1] + np.round(original * np.array([min(used), max(used)]))
         gaps = np.diff(np.sort(spans[:, 0]))

@@ -82,6 +82,7 @@ class Exported:
             "cut": intake.cut and asdict(intake.cut),
             "axes": intake.axes,
             "codes": intake.codes,
+            "recorded": intake.recorded,
             "known": asdict(self.known),
         }
         write_json(folder / f"{self.subject}.json", about)
@@ -122,6 +123,7 @@ class Exported:
                 about["axes"] and Axes(*about["axes"]),
                 about["codes"],
                 part(Whitening, "reader_"),
+                about.get("recorded", []),
             )
             recipe = Recipe(**about["recipe"] | {"shape": tuple(about["recipe"]["shape"])})
             known = Known(**about["known"])

@@ -28,7 +28,8 @@ class Wishes(NamedTuple):
 
 def plan_cut(recording: Recording, wishes: Wishes) -> Cut:
     """What the options mean for a subject with this first recording."""
-    sensors, cleaning = recording.sensors, wishes.cleaning
+    triggers, cleaning = recording.triggers(), wishes.cleaning
+    sensors = {k: kind for k, kind in recording.sensors.items() if k not in triggers}
     names = list(sensors)
     chosen = front_to_back(names)
     if wishes.channels:

@@ -69,9 +69,8 @@ class Trials:
         concepts: The image's concept, if the data has concepts. Drawn splits keep each
             concept whole.
         runs: The run, under a name that no other session's run has, if known.
-        blocks: The same for blocks within runs.
-        timed: Whether the trials are stretches of a recording, so that drawn splits keep
-            runs or blocks whole.
+        blocks: The same for blocks within runs. With neither, sessions may stand in.
+        timed: Whether drawn splits keep runs or blocks whole, where the design allows it.
     """
 
     source: Path

@@ -11,9 +11,13 @@ from data_modules.preparation.cutting import Cut
 from data_modules.preparation.eeg import Whitening
 from data_modules.readers import volumes
 from data_modules.readers.base import Axes
+from data_modules.readers.clocks import onsets_in
 from data_modules.readers.listings import Listing
-from data_modules.readers.parts import RECORDING, VOLUMES, Part
+from data_modules.readers.pairing import paired
+from data_modules.readers.parts import RECORDING, VOLUMES, Part, no_table
 from data_modules.readers.recordings import Recording
+
+NO_IMAGE = "events with no image"
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Intake:
         axes: The channels and times of THINGS-EEG2's files.
         codes: The images of its event codes from 1, by the published split.
         whitening: What the reader whitens epochs with.
+        recorded: All channels of the subject's first recording, in that file's order.
     """
 
     grid: volumes.Grid | None = None
@@ -37,6 +42,7 @@ class Intake:
     axes: Axes | None = None
     codes: dict[str, list[str]] = field(default_factory=dict)
     whitening: Whitening | None = None
+    recorded: list[str] = field(default_factory=list)
 
 
 def check_array(array: np.ndarray, source: object) -> np.ndarray:
@@ -69,40 +75,46 @@ class Source:
         """Whether its trials are still to be cut."""
         return self.kind == RECORDING and self.recording.continuous
 
+    @property
+    def epoched(self) -> bool:
+        """Whether it holds saved epochs."""
+        return self.kind == RECORDING and not self.continuous
+
+    @property
+    def has_table(self) -> bool:
+        """Whether it has a table, be that only the epochs' metadata."""
+        return bool(self.table) or (self.epoched and "image" in self.recording.metadata)
+
     @cached_property
     def listed(self) -> Listing:
         """The table's rows for this file."""
-        assert self.table
-        return Listing.read(self.table, self.file, self._named or not self.continuous)
+        if self.table:
+            return Listing.read(self.table, self.file, self._named or not self.continuous)
+        if not self.has_table:
+            raise no_table(self.file, [])
+        return Listing.of_metadata(self.file, self.recording.metadata)
 
     @cached_property
     def events(self) -> Listing:
         """Those that the file still has, whether or not they showed an image."""
-        listing = self.listed
-        if self.kind == RECORDING and not self.continuous:
-            # MNE remembers which of the events it has dropped.
-            epochs = self.recording.header
-            if len(epochs) not in (len(listing.lines), len(listing.shown)):
-                for rows in (listing, listing.take(listing.shown)):
-                    if len(rows.lines) == len(epochs.drop_log):
-                        return rows.take(epochs.selection)
-        return listing
+        if self.table and self.epoched:
+            return paired(self.listed, self.recording)
+        return self.listed
 
     @cached_property
     def trials(self) -> Listing:
         """Those of them that showed an image."""
         if not self.events.shown:
             raise InputError(
-                f"{self.table} names no image for {self.file.name}. Fill in its column "
-                "'image' or 'stim_file', or remove that file."
+                f"{self.listed.source} names no image for {self.file.name}. Fill in its "
+                "column 'image' or 'stim_file', or remove that file."
             )
         return self.events.take(self.events.shown)
 
+    @cached_property
     def onsets(self) -> np.ndarray | None:
         """The trials' samples, if the recording is continuous."""
-        if not self.continuous:
-            return None
-        return self.trials.onsets(self.recording.rate, self.recording.header.n_times)
+        return onsets_in(self.trials, self.recording) if self.continuous else None
 
     def array(self) -> np.ndarray:
         """The file, memory-mapped, if it is an array."""
@@ -111,7 +123,7 @@ class Source:
 
     def rows(self, count: int) -> slice | list[int]:
         """Which of the file's `count` rows are the table's trials."""
-        if self.table is None or count == len(self.trials.lines):
+        if not self.has_table or count == len(self.trials.lines):
             return slice(None)
         if count == len(self.events.lines):
             return self.events.shown
@@ -129,18 +141,17 @@ class Source:
 
 def check_shared(sources: list[Source]) -> None:
     """Refuse a table whose rows do not each belong to one of the files."""
-    owners: dict[tuple[Path | None, int], Path] = {}
+    owners: dict[tuple[Path, int], Path] = {}
     for source in sources:
         for line in source.listed.lines:
-            if (
-                other := owners.setdefault((source.table, line), source.file)
-            ) != source.file:
+            other = owners.setdefault((source.listed.source, line), source.file)
+            if other != source.file:
                 raise InputError(
                     f"{source.table}, line {line} could belong to {other.name} or to "
                     f"{source.file.name}. Add a column 'file' that names each row's "
                     "responses, give each file its own table, or keep just one file there."
                 )
-    for table, rows in {source.table: source.listed for source in sources}.items():
+    for table, rows in {each.listed.source: each.listed for each in sources}.items():
         if stray := [line for line in rows.whole if (table, line) not in owners]:
             raise InputError(
                 f"{table}, line {stray[0]}: its file, run or session is none of "

@@ -11,7 +11,7 @@ import numpy as np
 from data_modules.errors import InputError, fault, reading
 from data_modules.readers.base import UNUSED, Trials
 from data_modules.readers.parts import entity, label, session_of, stem
-from data_modules.readers.tables import read_table
+from data_modules.readers.tables import read_table, report_empty
 
 SPLIT_WORDS = {
     "train": "train",
@@ -71,6 +71,13 @@ class Listing:
         alone = path.parent == file.parent and stem(path.name) == stem(file.name)
         return whole if alone else whole._own_rows()
 
+    @classmethod
+    def of_metadata(cls, file: Path, metadata: dict[str, list[str]]) -> Self:
+        """The table that epochs carry with them. Its lines count the epochs."""
+        lines = list(range(1, len(metadata["image"]) + 1))
+        columns = {name: metadata[name] for name in _COLUMNS if name in metadata}
+        return cls(file, file, lines, columns, lines)
+
     def _own_rows(self) -> Self:
         """A table for several files says which each row is from, by name or by run."""
         name, run = self.file.name, entity(self.file.name, "run")
@@ -100,46 +107,59 @@ class Listing:
         """A column that may have no gaps; empty if there is no such column."""
         cells = self.columns.get(name, [])
         if "" in cells:
-            fault(
-                f"{self.source}, line {self.lines[cells.index('')]}: the column '{name}' "
-                "is empty. Fill it in on every row, or remove the row if it is not a trial."
-            )
+            empty = [n for n, cell in zip(self.lines, cells, strict=True) if not cell]
+            report_empty(self.source, name, empty)
         return cells
 
-    def onsets(self, rate: float, samples: int) -> np.ndarray:
-        """Each row's sample, from 0, in a recording of so many at `rate`."""
-        name = next((name for name in _TIMES if name in self.columns), None)
-        if name is None:
+    @property
+    def _clock(self) -> str | None:
+        """The column that gives the rows' times."""
+        return next((name for name in _TIMES if name in self.columns), None)
+
+    def seconds(self, rate: float) -> np.ndarray | None:
+        """Each row's time, NaN where that is no number; None if the table has no times."""
+        if not (name := self._clock):
+            return None
+        cells = self.columns[name]
+        points = any("." in cell and "," not in cell for cell in cells)
+        # Beside decimal points, or in whole numbers, a comma may separate thousands.
+        comma = "." if name == "onset" and not points else ","
+        values = np.array([_number(cell.replace(",", comma)) for cell in cells])
+        return values if name == "onset" else values / rate
+
+    def _at(self, row: int) -> str:
+        return f"{self.source}, line {self.lines[row]}: the {self._clock}"
+
+    def samples(self, rate: float) -> np.ndarray:
+        """Each row's time as a sample at `rate`."""
+        if (seconds := self.seconds(rate)) is None:
             raise InputError(
                 f"{self.source} has no column named 'onset', which the continuous "
                 f"recording {self.file.name} needs. Add one, in seconds from its start."
             )
-        cells, first = self.filled(name), dict[int, int]()
-        points = any("." in cell and "," not in cell for cell in cells)
-        # Beside decimal points, or in whole numbers, a comma may separate thousands.
-        comma = "." if name == "onset" and not points else ","
-        for line, cell in zip(self.lines, cells, strict=True):
-            where = f"{self.source}, line {line}: the {name}"
-            try:
-                value = float(cell.replace(",", comma)) * (rate if name == "onset" else 1)
-            except ValueError:
-                value = math.nan
-            if not abs(value) < 2**40:
-                raise InputError(
-                    f"{where} is '{cell}'. Write a plain number, such as 12.5."
-                )
-            if value > samples:
-                raise InputError(
-                    f"{where} is {cell}, but {self.file.name} ends after "
-                    f"{samples / rate:g} s ({samples:,} samples). Give onsets in seconds "
-                    "from the start of that recording."
-                )
-            if (other := first.setdefault(round(value), line)) != line:
-                raise InputError(
-                    f"{where} {cell} is also that of line {other}. Give each image its own "
-                    "onset, and each recording its own table or a column 'file'."
-                )
-        return np.array(list(first), int)
+        cells, values = self.filled(str(self._clock)), (seconds * rate).round()
+        known = np.abs(values) < 2**40
+        for row in np.flatnonzero(~known & (np.array(cells) != ""))[:1]:
+            fault(f"{self._at(row)} is '{cells[row]}'. Write a plain number, such as 12.5.")
+        # While faults are only noted, such a row counts as outside the recording.
+        values = np.where(known, values, -(2**40) - np.arange(len(values))).astype(int)
+        _, first, own = np.unique(values, return_index=True, return_inverse=True)
+        for row in np.flatnonzero(first[own] != np.arange(len(values)))[:1]:
+            fault(
+                f"{self._at(row)} {cells[row]} is also that of line "
+                f"{self.lines[first[own[row]]]}. Give each image its own onset, and each "
+                "recording its own table or a column 'file'."
+            )
+        return values
+
+    def check_within(self, onsets: np.ndarray, rate: float, samples: int) -> None:
+        """Refuse the rows' `onsets` if one is after the recording's end."""
+        for row in np.flatnonzero(onsets > samples)[:1]:
+            raise InputError(
+                f"{self._at(row)} is {self.columns[str(self._clock)][row]}, but "
+                f"{self.file.name} ends after {samples / rate:g} s ({samples:,} samples). "
+                "Give onsets in seconds from the start of that recording."
+            )
 
     def splits(self) -> list[str]:
         """Each row's stated split."""
@@ -152,6 +172,13 @@ class Listing:
                 f"'{word}'. Write train, val or test."
             )
         return [SPLIT_WORDS.get(cell.casefold(), UNUSED) for cell in cells]
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan
 
 
 def _bare(cell: str, key: str) -> str:

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -12,6 +12,7 @@ from data_modules.errors import InputError, listed, reading
 from data_modules.readers import nsd_volumes, parts, things_files
 from data_modules.readers.intake import Intake, Source, check_array, check_shared
 from data_modules.readers.listings import as_trials
+from data_modules.readers.recordings import Recording
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,48 @@ def conformed(
     return array
 
 
+def in_model_order(array: np.ndarray, source: Path, intake: Intake) -> np.ndarray:
+    """Epochs with the channels in use, from all or those in the subject's files' order."""
+    if not (intake.cut and intake.recorded):
+        return array
+    channels, times = intake.cut.channels, intake.cut.times
+    used = [name for name in intake.recorded if name in channels]
+    for names in (intake.recorded, used):
+        if array.shape[1:] == (len(names), len(times)):
+            return array[:, [names.index(name) for name in channels]]
+    raise InputError(
+        f"{source} has the shape {array.shape}. Expected (trials, {len(used)}, "
+        f"{len(times)}): the channels {listed(used, 64)} in that order, from {times[0]:g} "
+        f"to {times[-1]:g} s. MNE's epochs need no such care, as they are read by name."
+    )
+
+
+def from_mne(
+    epochs: Any, intake: Intake
+) -> tuple[np.ndarray, list[str], dict[str, list[str]]]:
+    """MNE's `Epochs` as the reader would give them, with their faults and metadata."""
+    import mne
+
+    source = Path(f"The {type(epochs).__name__} object")
+    if not isinstance(epochs, mne.BaseEpochs):
+        raise InputError(
+            f"{source} has no single trials. Cut a recording with mne.Epochs, or save it "
+            "and name that file with its table of onsets."
+        )
+    with mne.use_log_level("error"):
+        recording = Recording(source, epochs.copy().load_data())
+    if intake.cut:
+        values, timing = intake.cut.apply(recording, None)
+        return values, timing.faults, recording.metadata
+    if not intake.axes:
+        raise InputError(
+            f"{source} is read by its channels' names, but this subject was trained on "
+            "responses that have none. Give an array like those, such as from get_data()."
+        )
+    values = recording.header.get_data(recording.named(intake.axes.channels))
+    return values, [""] * len(values), recording.metadata
+
+
 def _hdf5(file: Path, intake: Intake) -> np.ndarray:
     """A session of raw NSD, or MindEye2's betas."""
     expected = "an HDF5 file with an array betas"
@@ -63,11 +106,12 @@ def _values(source: Source, intake: Intake) -> tuple[np.ndarray, list[str] | Non
     """A file's trials, and the fault of each if they can have any."""
     if source.kind == parts.ARRAY:
         is_npy = parts.kind_of(source.file) == parts.ARRAY
-        return source.array() if is_npy else _hdf5(source.file, intake), None
+        array = source.array() if is_npy else _hdf5(source.file, intake)
+        return in_model_order(array, source.file, intake), None
     if source.kind == parts.VOLUMES and intake.grid:
         return intake.grid.betas(source.file), None
     if source.kind == parts.RECORDING and intake.cut:
-        epochs, timing = intake.cut.apply(source.recording, source.onsets())
+        epochs, timing = intake.cut.apply(source.recording, source.onsets)
         return epochs, timing.faults
     own = parts.VOLUMES if intake.grid else parts.RECORDING if intake.cut else parts.ARRAY
     raise InputError(
@@ -143,7 +187,7 @@ def read_new(
     if counts := Counter(filter(None, faults)):
         log.info(f"Left out: {listed(f'{n:,} {why}' for why, n in counts.items())}.")
     files = [source.file for source in sources]
-    if sources[0].table is None:
+    if not sources[0].has_table:
         sessions = [parts.session_of(place) or ""] * len(faults)
         return NewTrials(blocks, files, None, sessions, None, faults)
     listings = [source.trials for source in sources]

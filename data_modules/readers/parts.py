@@ -110,7 +110,7 @@ def _candidates(files: list[Path]) -> list[Path]:
 
 
 def find_parts(folder: Path) -> list[Part]:
-    """A subject's responses in order of name, each with a table."""
+    """A subject's responses in order of name, each with its table if it has one."""
     usual = Part(ARRAY, folder / "responses.npy", table := folder / "trials.csv")
     files = list(files_in(folder))
     found = _candidates(files)
@@ -138,7 +138,7 @@ def find_parts(folder: Path) -> list[Part]:
     for file, own in tables.items():
         # A BIDS task with no events at all, such as rest, has no trials.
         if own or not (tasks and entity(file.name, "task") not in {*tasks, None}):
-            own = own or _common_table(file, folder, files, set(tables.values()))
+            own = own or _common_table(file, files, set(tables.values()))
             parts.append(Part(next(iter(kinds)), file, own))
     return parts
 
@@ -161,10 +161,8 @@ def table_for(file: Path, others: list[Path]) -> Path | None:
     return next(iter(tables), None)
 
 
-def _common_table(
-    file: Path, folder: Path, files: list[Path], taken: set[Path | None]
-) -> Path:
-    """The one table that is left for a file with none of its own name."""
+def _common_table(file: Path, files: list[Path], taken: set[Path | None]) -> Path | None:
+    """The one table that is left for a file with none of its own name, if any."""
     free = [
         path
         for path in filter(_is_table, files)
@@ -176,11 +174,16 @@ def _common_table(
         )
     ]
     free = [path for path in free if re.search("trials|events", path.name.lower())] or free
-    if len(free) != 1:
-        raise InputError(
-            f"{file} needs one table of trials, but {folder} has "
-            f"{listed(path.name for path in free)} for it. Put a table beside it, named "
-            f"like {file.name.split('.')[0]}_events.tsv, or remove the file if it holds no "
-            "responses."
-        )
-    return free[0]
+    if len(free) > 1:
+        raise no_table(file, free)
+    return next(iter(free), None)
+
+
+def no_table(file: Path, found: list[Path]) -> InputError:
+    """The error for a file that has none of the tables `found`, or several."""
+    return InputError(
+        f"{file} needs one table of trials, but there is "
+        f"{listed(path.name for path in found)} for it. Put a table beside it, named like "
+        f"{file.name.split('.')[0]}_events.tsv, or remove the file if it holds no "
+        "responses. For epochs, a column 'image' in their metadata will do."
+    )

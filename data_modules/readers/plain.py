@@ -1,6 +1,7 @@
 """The plain layout: a user's own responses, tables and image files."""
 
 import json
+from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,22 +12,23 @@ from data_modules.cache import cached, digest, file_digest
 from data_modules.errors import InputError, fault, listed
 from data_modules.files import write_json
 from data_modules.images import ImageFolder
+from data_modules.preparation.fmri import FEWEST_TRIALS
 from data_modules.preparation.planning import Wishes, plan_cut
 from data_modules.progress import track
 from data_modules.readers import parts, volumes
 from data_modules.readers.base import Axes, Layout, Timing, Trials
-from data_modules.readers.intake import Intake, Source, check_shared
+from data_modules.readers.clocks import origins
+from data_modules.readers.intake import NO_IMAGE, Intake, Source, check_shared
 from data_modules.readers.listings import Listing, as_trials
-
-_APART = 2**42
-"""More samples than any recording has."""
 
 
 class Plain(Layout):
     """`images/`, and responses of one kind with their tables in each `sub-*/`.
 
     Attributes:
-        wishes: How to cut recordings. Set it before anything is read.
+        wishes: How to cut recordings. Set it, and the next two, before anything is read.
+        keeps_whole: Whether drawn splits keep runs or blocks whole.
+        centres_sessions: Whether each session is normalised by its own statistics.
     """
 
     name = "plain"
@@ -36,6 +38,7 @@ class Plain(Layout):
     )
     images: ImageFolder
     wishes = Wishes()
+    keeps_whole = centres_sessions = True
 
     def __init__(self, root: Path, images: Path | None = None) -> None:
         super().__init__(root)
@@ -44,6 +47,8 @@ class Plain(Layout):
         self._sources: dict[str, list[Source]] = {}
         self._intakes: dict[str, Intake] = {}
         self._entries: dict[str, list[Path]] = {}
+        self._masks: dict[str, Path] = {}
+        self._timings: dict[str, Timing] = {}
 
     @classmethod
     def recognises(cls, root: Path) -> bool:
@@ -68,7 +73,12 @@ class Plain(Layout):
         sources = self._own(subject)
         check_shared(sources)
         trials = as_trials([source.trials for source in sources], self._find, "1")
-        return replace(trials, timed=self.kind(subject) == parts.RECORDING)
+        sizes = Counter(trials.sessions).values()
+        # A session keeps an offset of its own, unless enough training trials remove it.
+        offsets = not self.centres_sessions or min(sizes) < 2 * FEWEST_TRIALS
+        if offsets and len(sizes) > 1 and not (trials.runs or trials.blocks):
+            trials = replace(trials, blocks=trials.sessions)
+        return replace(trials, timed=self.keeps_whole)
 
     def _find(self, listing: Listing) -> list[str]:
         written = listing.columns["image"]
@@ -83,12 +93,13 @@ class Plain(Layout):
 
     def _mask(self, subject: str) -> Path:
         """The subject's own mask, or else one for all subjects."""
-        own, common = (
+        places = [
             [f for f in parts.files_in(*place) if parts.kind_of(f) == parts.VOLUMES]
             for place in ((self.root / subject, 3), (self.root, 0))
-        )
-        own = [path for path in own if volumes.count(path) == 1]
-        return volumes.mask_among(own or common, self.root / subject)
+        ]
+        if subject not in self._masks:
+            self._masks[subject] = volumes.mask_among(places, self.root / subject)
+        return self._masks[subject]
 
     def _files(self, source: Source) -> list[Path]:
         return source.recording.files if source.kind == parts.RECORDING else [source.file]
@@ -109,13 +120,14 @@ class Plain(Layout):
                         f"{self.root / subject} holds both continuous recordings and "
                         "epochs. Keep one kind there."
                     )
-                intake = Intake(cut=plan_cut(first.recording, self.wishes))
+                cut = plan_cut(first.recording, self.wishes)
+                intake = Intake(cut=cut, recorded=first.recording.header.ch_names)
             self._intakes[subject] = intake
         return self._intakes[subject]
 
     def _key(self, source: Source, intake: Intake) -> dict[str, Any]:
         """What decides a file's responses, besides the files."""
-        onsets = source.onsets()
+        onsets = source.onsets
         return {
             "cut": intake.cut and asdict(intake.cut),
             "trials": digest(source.events.shown if onsets is None else onsets.tolist()),
@@ -137,9 +149,7 @@ class Plain(Layout):
 
         def build(folder: Path) -> None:
             if intake.cut:
-                values, (spans, faults) = intake.cut.apply(
-                    source.recording, source.onsets()
-                )
+                values, (spans, faults) = intake.cut.apply(source.recording, source.onsets)
                 write_json(folder / "timing.json", [spans.tolist(), faults])
             elif intake.grid:
                 values = intake.grid.betas(source.file)
@@ -169,9 +179,9 @@ class Plain(Layout):
                     "the same columns."
                 )
             for other, earlier in zip(sources, blocks[:i], strict=False):
-                if np.array_equal(block[-1], earlier[-1]) and np.array_equal(
-                    block, earlier
-                ):
+                same = np.array_equal(block[-1], earlier[-1])
+                # Rejected epochs are zero, and say nothing of where they came from.
+                if same and np.array_equal(block, earlier) and block.any():
                     raise InputError(
                         f"{source.file} has the same responses as {other.file.name}, which "
                         "would leak. Remove the copy."
@@ -181,14 +191,17 @@ class Plain(Layout):
     def timing(self, subject: str) -> Timing | None:
         if self.kind(subject) != parts.RECORDING:
             return None
-        spans, faults = [], []
-        pairs = zip(self._own(subject), self._cached(subject), strict=True)
-        for i, (source, entry) in enumerate(pairs):
-            own, reasons = json.loads((entry / "timing.json").read_bytes())
-            rows = source.rows(len(own))
-            spans.append(np.array(own)[rows] + i * _APART)
-            faults += np.array(reasons)[rows].tolist()
-        return Timing(np.concatenate(spans), faults)
+        if subject not in self._timings:
+            sources, spans, faults = self._own(subject), [], []
+            for source, entry in zip(sources, self._cached(subject), strict=True):
+                own, reasons = json.loads((entry / "timing.json").read_bytes())
+                rows = source.rows(len(own))
+                spans.append(np.array(own)[rows])
+                faults += np.array(reasons)[rows].tolist()
+            starts = origins([source.recording for source in sources], spans)
+            spans = [own + start for own, start in zip(spans, starts, strict=True)]
+            self._timings[subject] = Timing(np.concatenate(spans), faults)
+        return self._timings[subject]
 
     def axes(self, subject: str) -> Axes | None:
         if self.kind(subject) != parts.RECORDING or not (cut := self.intake(subject).cut):
@@ -209,9 +222,10 @@ class Plain(Layout):
             text += f", {form} at {first.rate:g} Hz"
             bad = {name for source in sources for name in source.recording.bad}
             about["bad_channels"] = [name for name in cut.channels if name in bad]
-            spare = [name for name in first.header.ch_names if name not in first.sensors]
+            spare = [name for name in first.header.ch_names if name not in cut.channels]
+            about["dropped_channels"] = spare
             text += f", without {listed(spare, 4)}" * bool(spare)
         elif self.kind(subject) == parts.VOLUMES:
-            text += f", inside {self._mask(subject).name}"
-        left_out = {"events with no image": others} if others else {}
+            text += f", inside {self._mask(subject).relative_to(self.root).as_posix()}"
+        left_out = {NO_IMAGE: others} if others else {}
         return about | {"source": text, "trials_left_out": left_out}

@@ -64,11 +64,16 @@ def read_table(
             )
         if "" in cells and name not in may_be_empty:
             empty = [line for line, cell in zip(lines, cells, strict=True) if not cell]
-            fault(
-                f"{path}, {_where(empty)}: the column '{name}' is empty. Fill it in on "
-                "every row, or remove the row if it is not a trial."
-            )
+            report_empty(path, name, empty)
     return lines, columns
+
+
+def report_empty(path: Path, column: str, lines: Sequence[int]) -> None:
+    """The `fault` of a column that has no cell in these lines."""
+    fault(
+        f"{path}, {_where(lines)}: the column '{column}' is empty. Fill it in on every "
+        "row, or remove the row if it is not a trial."
+    )
 
 
 def _where(lines: Sequence[int]) -> str:

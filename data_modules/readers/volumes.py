@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,15 +64,32 @@ def betas_among(paths: list[Path], alone: bool) -> list[Path]:
     return betas
 
 
-def mask_among(paths: list[Path], folder: Path) -> Path:
-    """The one mask among the files `paths` that go with `folder`."""
-    single = [path for path in paths if count(path) == 1]
-    masks = [path for path in single if "mask" in path.name.casefold()]
-    masks = masks or [path for path in single if "roi" in path.name.casefold()] or single
+def _is_binary(path: Path) -> bool:
+    with _opened(path) as image:
+        return len(np.unique(np.r_[0, np.nan_to_num(image.get_fdata()).ravel()])) <= 2
+
+
+def mask_among(places: list[list[Path]], folder: Path) -> Path:
+    """The one mask for `folder` among the files of some `places`, the nearest first.
+
+    A name counts for more than a place. A file that is not named as a mask must be binary,
+    or an anatomical or mean image would pass for one.
+    """
+    places = [[path for path in paths if count(path) == 1] for paths in places]
+    named = (
+        [path for path in paths if re.search(word, path.name.casefold())]
+        for paths in places
+        for word in ("mask(?!ed)", "roi(?!d)")
+    )
+    binary = (list(filter(_is_binary, paths)) for paths in places)
+    masks = next(filter(None, chain(named, binary)), list[Path]())
     if len(masks) != 1:
+        others = [path.name for path in chain(*places)] if not masks else []
         raise InputError(
             f"The betas in {folder} need one mask, a 3-D NIfTI file, but there is "
-            f"{listed(path.name for path in masks)}. Keep one there, named mask.nii.gz."
+            f"{listed(path.name for path in masks)}"
+            + f" that is binary or named mask or roi, only {listed(others)}" * bool(others)
+            + ". Keep one there, named mask.nii.gz."
         )
     return masks[0]
 
@@ -129,8 +147,12 @@ class Grid(NamedTuple):
                     f"{_summary(self.mask.shape, self.affine)}. Align the betas with the "
                     "subject's others, and resample them to that grid."
                 )
-            if len(image.shape) > 4 or image.get_data_dtype().kind not in "iuf":
-                raise ValueError(f"it holds {image.get_data_dtype()} of {image.shape}")
+            axes = sum(length > 1 for length in image.shape[3:])
+            if axes > 1 or image.get_data_dtype().kind not in "iuf":
+                raise InputError(
+                    f"{path} holds {image.get_data_dtype()} of shape {image.shape}. "
+                    "Expected real numbers, (x, y, z, trials). Save the betas like that."
+                )
             # A volume lies in the file with X fastest, and volumes follow one another.
             index = np.arange(self.mask.size).reshape(shape, order="F")
             places = orientations.apply_orientation(index, turn)[self.mask]
@@ -143,14 +165,12 @@ class Grid(NamedTuple):
 def masked(image: Any, places: np.ndarray) -> np.ndarray:
     """Each volume's values at `places`, which count its voxels in the file's order."""
     size = int(np.prod(image.shape[:3]))
-    if len(image.shape) == 3:
-        parts = [np.asarray(image.dataobj).T.reshape(1, -1).take(places, 1)]
-    else:
-        step = max(1, 2**20 // size)
-        parts = [
-            image.dataobj[..., start : start + step].T.reshape(-1, size).take(places, 1)
-            for start in range(0, image.shape[3], step)
-        ]
+    # AFNI counts volumes along the fifth axis, and a single one has neither.
+    series, step = image.dataobj.reshape((*image.shape[:3], -1)), max(1, 2**20 // size)
+    parts = [
+        series[..., start : start + step].T.reshape(-1, size).take(places, 1)
+        for start in range(0, series.shape[3], step)
+    ]
     if stream := image.file_map["image"].fileobj:
         stream.read()  # gzip compares its checksum only at the end of the stream.
     return np.concatenate(parts)

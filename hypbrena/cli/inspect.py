@@ -18,12 +18,14 @@ _OPTIONS = {
 }
 _AS_FOR_FIT = (
     *("roi", "sessions", "folds", "channels", "window", "rate", "baseline"),
-    *("highpass", "lowpass", "notch", "reference", "reject"),
+    *("highpass", "lowpass", "notch", "reference", "reject", "normalisation"),
+    *("fold", "split_by", "split_seed", "test_fraction", "val_fraction", "train_fraction"),
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The folder, and those of `fit`'s options that decide what is read."""
+    parser.allow_abbrev = False
     parser.add_argument("folder", type=Path, help="a data set in any layout")
     for name, meaning in (dict.fromkeys(_AS_FOR_FIT, "as for fit") | _OPTIONS).items():
         parser.add_argument(f"--data.{name}", metavar=name.upper(), help=meaning)
@@ -61,8 +63,6 @@ def _open(args: argparse.Namespace) -> "Responses":
 
     kind = responses_for(root := args.folder.expanduser())
     given = {k: v for k, v in vars(args).items() if k.startswith("data.") and v is not None}
-    if given.get("data.folds", "null") != "null":
-        given["data.fold"] = 1
     parser = jsonargparse.ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(kind, "data", skip={"root"}, instantiate=False)
     try:
@@ -83,13 +83,23 @@ def _show(name: str, subject: "Subject") -> None:
         heading = f"{trials:,} trials of {sizes}"
     sessions = counts.get("sessions", 1)
     say(f"\n{name}: {heading}" + f", in {sessions:,} sessions" * (sessions > 1))
+    about = subject.about
+    if "source" in about:
+        say(f"  from {about['source']}")
+    for title, names in (
+        ("kept", subject.channels),
+        ("dropped", about.get("dropped_channels")),
+        ("marked as bad", about.get("bad_channels")),
+    ):
+        if names:
+            say(f"  channels {title}: {', '.join(names)}")
     for side, (fewest, most) in subject.repeats.items():
         repeats = f"{fewest} to {most}" if fewest < most else most
         say(
             f"  {side:<5} {counts[f'{side}_images']:>7,} images "
             f"{counts[f'{side}_trials']:>8,} trials, {repeats} an image"
         )
-    for reason, count in subject.left_out.items():
+    for reason, count in (about.get("trials_left_out", {}) | subject.left_out).items():
         say(f"  left out: {count:,} {reason}")
     if reliability := subject.reliability:
         median, top = reliability.percentiles(50, 95)

@@ -147,3 +147,51 @@ def test_validation_gives_way_to_the_test_and_training_to_both():
         *("test", "test", OVERLAPPING["val"], "val", "val", OVERLAPPING["train"]),
         *("train", "train", "train", "noisy"),
     ]
+
+
+def in_parts(root, column, size, stated=False):
+    """Arrays whose 40 images come in parts of `size` images, each twice."""
+    root = write_plain(root)
+    rows = [f"{t % 40:02d}.png,{t % 40 // size}" for t in range(80)]
+    header = f"image,{column}" + ",split" * stated
+    rows = [r + stated * (",train" if t % 4 else ",test") for t, r in enumerate(rows)]
+    (root / "sub-01/trials.csv").write_text("\n".join([header, *rows]))
+    return root
+
+
+@pytest.mark.parametrize("options", [{}, {"folds": 4, "fold": 2}], ids=str)
+@pytest.mark.parametrize("column", ["run", "block", "session"])
+def test_arrays_keep_runs_blocks_and_small_sessions_whole(tmp_path, column, options):
+    data = BrainDataModule(in_parts(tmp_path / "parts", column, 5), **options)
+    sides = data.selection.sides["sub-01"]
+    assert len({(t % 40 // 5, side) for t, side in enumerate(sides)}) == 8
+    assert f"by {column}," in data.describe()["protocol"]
+    assert "cautions" not in data.describe()
+    by_image = BrainDataModule(data.root, split_by="image", **options)
+    without = BrainDataModule(write_plain(tmp_path / "bare", split=False), **options)
+    assert by_image.selection.sides == without.selection.sides
+    assert f"{column}s with images of their own" in by_image.describe()["cautions"][0]
+
+
+def test_large_sessions_are_kept_whole_only_if_their_offsets_would_stay(tmp_path):
+    root = write_plain(tmp_path)
+    rows = (f"{t % 40:02d}.png,{t % 40 // 10}" for t in range(160))
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,session", *rows]))
+    for normalisation, unit in (("session", "image"), ("pooled", "session")):
+        protocol = BrainDataModule(root, normalisation=normalisation).selection.protocol
+        assert f"drawn by {unit}," in protocol
+
+
+def test_runs_that_cannot_stay_whole_leave_the_draw_by_concept_alone():
+    columns = {"concepts": [str(i // 5) for i in range(60)] * 2}
+    expected = split_images({0: table([*range(60)] * 2, **columns)}, 0.1, 0.2, 0)
+    columns |= {"runs": [0] * 60 + [1] * 60, "timed": True}
+    assert split_images({0: table([*range(60)] * 2, **columns)}, 0.1, 0.2, 0) == expected
+
+
+def test_a_stated_split_through_runs_is_pointed_out(tmp_path, in_runs, messages):
+    data = BrainDataModule(in_parts(tmp_path / "parts", "run", 5, True), sessions=37)
+    (caution,) = data.describe()["cautions"]
+    assert "puts 8 runs with images of their own into both training and test" in caution
+    assert messages == [caution]
+    assert "cautions" not in BrainDataModule(in_runs).describe()

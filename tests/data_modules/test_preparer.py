@@ -6,6 +6,7 @@ import shutil
 import h5py
 import mne
 import numpy as np
+import pandas as pd
 import pytest
 
 from data_modules import (
@@ -248,3 +249,35 @@ def test_what_does_not_fit_is_refused(plain, streams, tmp_path, trap):
     with pytest.raises(InputError, match="cannot be read"):
         Preparer.load(run)
     assert not trap.path.exists()
+
+
+def test_epochs_go_by_name_and_arrays_by_the_subjects_own_order(tmp_path):
+    root = write_plain(tmp_path / "data")
+    (root / "sub-01/responses.npy").unlink()
+    info = mne.create_info(["Oz", "HEOG", "Fz", "O1", "Cz"], 100, "eeg")
+    values = np.random.default_rng(0).normal(size=(80, 5, 12))
+    epochs = mne.EpochsArray(values, info, verbose="error")
+    file = save(epochs, root / "sub-01/epo.fif")
+    BrainDataModule(root).export(1, tmp_path / "run")
+    preparer, images = Preparer.load(tmp_path / "run"), [f"{t % 40}" for t in range(80)]
+    np.save(tmp_path / "new.npy", values)
+    turned = epochs.copy().reorder_channels(info.ch_names[::-1])
+    expected = preparer.read(file).responses
+    for rows, _ in (
+        *map(preparer.prepare, (turned, values, np.delete(values, 1, 1))),
+        preparer.read(tmp_path / "new.npy"),
+    ):
+        np.testing.assert_allclose(rows, expected, atol=1e-5)
+    np.testing.assert_allclose(preparer.prepare(values[3])[0], expected[3:4], atol=1e-5)
+    named = preparer.prepare(turned, images)
+    turned.metadata = pd.DataFrame({"image": images})
+    assert_same(preparer.prepare(turned), named)
+    assert_same(preparer.read(save(turned, tmp_path / "new-epo.fif")), named)
+    assert turned.ch_names == info.ch_names[::-1]
+    for responses, message in (
+        (values[:, :3], "channels Oz, Fz, O1, Cz in that order"),
+        (turned.drop_channels("Fz"), "lacks the channels Fz"),
+        (mne.io.RawArray(values[0], info, verbose="error"), "with mne.Epochs, or save it"),
+    ):
+        with pytest.raises(InputError, match=message):
+            preparer.prepare(responses)

@@ -325,3 +325,16 @@ def test_options_from_the_command_line_reach_a_run_that_can_be_tested_again(fit,
     assert found["subjects"]["sub-01"]["response"] == [8, 32]
     assert found["normalisation"] == "MVNN by session, from training trials"
     main(["test", str(run)])
+
+
+def test_runs_whose_epochs_are_all_rejected_are_no_copies_and_are_named(tmp_path):
+    root = write_stream(tmp_path, images=30, runs=5, repeats=1, shared=True, soa=1.5)
+    for path in root.rglob("*run-[45]_eeg.fif"):
+        raw = mne.io.read_raw(path, preload=True)
+        save(raw.apply_function(lambda x: 300 * x), path)
+    about = BrainDataModule(root, reject=500).describe()["subjects"]["sub-01"]
+    assert about["trials_left_out"][LARGE] == 60
+    with pytest.raises(
+        InputError, match=r"'val' of fold 3.*from sub-01_task-view_run-4_eeg"
+    ):
+        BrainDataModule(root, reject=500, folds="runs", fold=3).describe()

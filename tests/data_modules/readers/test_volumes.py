@@ -98,3 +98,29 @@ def test_new_betas_need_the_runs_grid_in_any_orientation_but_no_mask(folder, tmp
     )
     with pytest.raises(InputError, match="another grid than the mask"):
         preparer.read(save(new, BETAS, 2 * AFFINE))
+
+
+def test_a_named_mask_wins_wherever_it_is_and_an_unnamed_one_must_be_binary(folder):
+    mask = (folder / "mask.nii.gz").rename(folder.parent / "V1_roi.nii.gz")
+    save(folder / "example_func.nii.gz", np.arange(60).reshape(MASK.shape) + 200)
+    save(folder / "mean_masked.nii.gz", 700 * BETAS[..., 0].round())
+    other = save(folder / "brain.nii.gz", ~MASK)
+    np.testing.assert_array_equal(responses(folder), BETAS[MASK].T)
+    assert (
+        Plain(folder.parent).describe("sub-01")["source"].endswith("inside V1_roi.nii.gz")
+    )
+    mask.unlink()
+    np.testing.assert_array_equal(responses(folder), BETAS[~MASK].T)
+    other.unlink()
+    with pytest.raises(InputError, match=r"nothing that is binary.*only example_func"):
+        responses(folder)
+
+
+def test_afnis_five_axes_are_read_and_true_ones_refused(folder):
+    save(folder / "betas.nii.gz", BETAS[:, :, :, None])
+    np.testing.assert_array_equal(responses(folder), BETAS[MASK].T)
+    save(folder / "betas.nii.gz", BETAS.reshape(3, 4, 5, 2, 40))
+    with pytest.raises(
+        InputError, match=r"\(3, 4, 5, 2, 40\)\. Expected.*\(x, y, z, trials"
+    ):
+        responses(folder)

@@ -168,3 +168,45 @@ def test_a_continuous_recording_takes_fits_options(inspect, plain):
     assert status == 0
     assert "80 trials of 3 channels × 25 times" in text
     assert "1 of 3 channels are flat, and tell nothing: Pz" in text
+
+
+def test_epochs_show_their_channels_and_every_fold_is_checked(inspect, plain):
+    (plain / "sub-01/responses.npy").unlink()
+    rows = (f"{t % 20:02d}.png,{1 + t // 20}" for t in range(80))
+    (plain / "sub-01/trials.csv").write_text("\n".join(["image,run", *rows]))
+    values = 1e-6 * np.random.default_rng(0).normal(size=(80, 3, 20))
+    values[60:] *= 300
+    info = mne.create_info(["Oz", "TRG", "Cz"], 50, "eeg")
+    mne.EpochsArray(values, info, verbose=False).save(plain / "sub-01/a-epo.fif")
+    options = "--data.folds=runs", "--data.reject=150"
+    status, text = inspect(plain, *options)
+    assert "channels kept: Cz, Oz\n  channels dropped: TRG" in text
+    assert (status, re.findall(r"fold (\d).*from run 4 of a-epo", text)) == (2, ["3", "4"])
+    assert inspect(plain, *options, "--data.fold=2")[0] == 0
+    assert "unrecognized arguments" in inspect(plain, "--data.rej=150")[1]
+
+
+def test_an_empty_cell_hides_no_other_fault(inspect, plain):
+    (plain / "sub-01/responses.npy").unlink()
+    header, *rows = (table := plain / "sub-01/trials.csv").read_text().split()
+    rows = [f"{row},1,{2 * n + 1}" for n, row in enumerate(rows)]
+    rows[:7] = [
+        *("00.png,,1,1", "01.png,train,,3", "02.png,train,1,", "03.png,,1,7"),
+        *("absent.png,train,1,9", "05.png,dev,1,soon", "06.png,train,1,9"),
+    ]
+    table.write_text("\n".join([f"{header},session,onset", *rows]))
+    signals = np.random.default_rng(0).normal(size=(2, 8200))
+    raw = mne.io.RawArray(signals, mne.create_info(2, 50, "eeg"), verbose=False)
+    raw.save(plain / "sub-01/a_raw.fif", verbose=False)
+    text = inspect(plain)[1]
+    expected = [
+        "lines 2, 5: the column 'split' is empty",
+        "line 3: the column 'session' is empty",
+        "line 4: the column 'onset' is empty",
+        "line 6: no such image",
+        "line 7: the split is 'dev'",
+        "line 7: the onset is 'soon'",
+        "line 8: the onset 9 is also that of line 6",
+    ]
+    assert [each for each in expected if each not in text] == []
+    assert f"{len(expected)} problems" in text
