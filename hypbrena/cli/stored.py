@@ -48,6 +48,8 @@ def stored_options(run: Run, trust: bool) -> dict[str, Any]:
         config = jsonargparse.get_loader("yaml")(run.config.read_text(encoding="utf-8-sig"))
         check_format(run.config, config["format"])
         options = {"model": dict(config["model"]), "data": dict(config["data"])}
+        # A run from before this option was split by image.
+        options["data"].setdefault("split_by", "image")
         options["trainer"] = {"max_epochs": config["trainer"]["max_epochs"]}
     # The parser can take any text in a model's options for something to import.
     foreign = [text for text in _strings(options["model"]) if text not in _OWN_CLASSES]

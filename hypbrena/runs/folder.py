@@ -102,7 +102,9 @@ class Run:
             return
         stored = self.read(self.identity)["settings"]
         # A later release may have added settings. Those of the data are off by default.
-        stored = {key: None for key in settings if key.startswith("data.")} | stored
+        added = {key: None for key in settings if key.startswith("data.")}
+        added.pop("data.split_by", None)  # The fingerprint tells if the split differs.
+        stored = added | stored
         changes = [
             f"{key} ({value} there, {settings.get(key, 'something else')} here)"
             for key, value in stored.items()

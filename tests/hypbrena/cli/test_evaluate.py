@@ -11,7 +11,7 @@ import torch
 import yaml
 
 from hypbrena.cli import main
-from tests.helpers import read_results
+from tests.helpers import read_results, write_plain
 
 
 @pytest.fixture
@@ -140,3 +140,19 @@ def test_a_bad_checkpoint_is_refused_and_never_run(run, trap, refusal):
 
 def test_a_folder_that_is_no_finished_run(tmp_path, refusal):
     assert "results.json is missing" in refusal(main, ["test", str(tmp_path)])
+
+
+def test_a_run_from_before_split_by_keeps_its_split_by_image(fit, tmp_path, capsys):
+    root = write_plain(tmp_path / "data", split=False)
+    rows = (f"{i % 40:02d}.png,{i % 40 // 8}" for i in range(80))
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,run", *rows]))
+    run = fit(root, tmp_path / "run", "--data.split_by=image")
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    identity = json.loads((run / "run.json").read_text())
+    del config["data"]["split_by"], identity["settings"]["data.split_by"]
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    (run / "run.json").write_text(json.dumps(identity))
+    fit(root, run, "--data.split_by=image")
+    capsys.readouterr()
+    main(["test", str(run)])
+    assert f"{100 * read_results(run)['mean']['two_way']:.1f}" in capsys.readouterr().out
