@@ -14,7 +14,6 @@ from benchmarks import commands, images, metrics, preparing, step
 from benchmarks.data import Plain
 from benchmarks.timing import GPU, Timing
 from data_modules.files import write_json
-from hypbrena.cli import terminal
 
 Measure = Callable[[Any, Path], Iterator[Timing]]
 
@@ -69,7 +68,7 @@ def main() -> None:
         "--out", type=Path, default=Path(__file__).with_name("results.json")
     )
     args = parser.parse_args()
-    terminal.calm()
+    os.environ["PYTHONWARNINGS"] = "ignore"
     for measure, sizes in map(BENCHMARKS.__getitem__, args.only):
         for size in sizes:
             print(*(timings := run(measure, size)), sep="\n", flush=True)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks.data import Plain
-from benchmarks.timing import CPU, DEVICE, GPU, Timing, command, timed
+from benchmarks.timing import CPU, DEVICE, GPU, Timing, command, timed, verdict
 from data_modules import BrainDataModule
 from data_modules.cache import cache_root
 from hypbrena.cli import _COMMANDS, main
@@ -65,7 +65,10 @@ def training(job: Training, scratch: Path) -> Iterator[Timing]:
         name, what = "fit brena", ["fit", "--config=brena"]
     else:
         study = _write_study(scratch / "study.yaml", config="brena", subjects="each")
-        name, what = f"study brena, {job.data.subjects} subjects", ["study", str(study)]
+        name, what = (
+            f"study brena, {job.data.subjects} subjects",
+            ["study", str(study), "--workers=1"],
+        )
     ours = command("hypbrena", *what, *options)
     run = next((scratch / "out").rglob("checkpoints")).parent
     theirs = command(_SCRIPT, run, job.epochs, job.batch, *sorted(scratch.glob("*.pt")))
@@ -82,7 +85,9 @@ def study(runs: int, scratch: Path) -> Iterator[Timing]:
     file = _write_study(
         scratch / "study.yaml", config="hypbrain-small", seeds=[*range(runs)]
     )
-    ours = command("hypbrena", "study", file, *options, f"--out={scratch / 'study'}")
+    ours = command(
+        "hypbrena", "study", file, *options, f"--out={scratch}/study", "--workers=1"
+    )
     one = command(
         "hypbrena", "fit", "--config=hypbrain-small", *options, f"--out={scratch}/0"
     )
@@ -94,7 +99,7 @@ def helps(_: object, scratch: Path) -> Iterator[Timing]:
     theirs = command("benchmarks.by_hand.cli", "--help")
     for words in ([], *([name] for name in _COMMANDS)):
         name, ours = " ".join(["hypbrena", *words]), command("hypbrena", *words, "--help")
-        note = f"The limit of 1 s is {'met' if ours < 1 else 'missed'}."
+        note = f"The limit of 1 s is {verdict(ours < 1)}."
         yield Timing(f"{name} --help", CPU, ours, theirs, "LightningCLI's", note=note)
 
 
@@ -107,7 +112,7 @@ def second_run(data: Plain, scratch: Path) -> Iterator[Timing]:
     """The time to the end of the first step, with warm caches and with none."""
     options = timed(data.write, scratch / "data").result
     options += ["--config=hypbrain-small", "--trainer.callbacks=benchmarks.stamp.Stamp"]
-    options += ["--trainer.max_epochs=1", "--trainer.limit_train_batches=1", "--test=false"]
+    options += ["--trainer.max_epochs=1", "--trainer.limit_train_batches=2", "--test=false"]
     seconds, files = [], []
     for run in (scratch / "first", scratch / "second"):
         start = time.time()

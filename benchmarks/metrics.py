@@ -48,7 +48,7 @@ def _scikit_learn(logits: Tensor, truths: Tensor) -> object:
 
 
 def _significance(scores: np.ndarray) -> float:
-    return p_value([[Gallery((), two_way_gains(scores))]])
+    return p_value([[Gallery((), (0,) * len(scores), two_way_gains(scores))]])
 
 
 def _scipy(scores: np.ndarray) -> float:

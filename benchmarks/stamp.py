@@ -8,7 +8,8 @@ from lightning import Callback, Trainer
 
 
 class Stamp(Callback):
-    """Writes the time at which the latest step ended to `stamp` in the run's folder."""
+    """Writes the time at which the first step ended to `stamp` in the run's folder."""
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        Path(trainer.default_root_dir, "stamp").write_text(str(time.time()))
+        if trainer.global_step == 1:
+            Path(trainer.default_root_dir, "stamp").write_text(str(time.time()))

@@ -21,7 +21,7 @@ from torch import Tensor
 
 from benchmarks.by_hand import brena as by_hand
 from benchmarks.data import Plain
-from benchmarks.timing import DEVICE, GPU, Timing, clocked, now, timed
+from benchmarks.timing import DEVICE, GPU, Timing, clocked, now, timed, verdict
 from data_modules import Batch
 from data_modules.cache import cache_root
 from hypbrena.cli import main
@@ -71,7 +71,7 @@ BRENA = Case(
     _validate_brena,
     20 if GPU else 1,
 )
-_GPU_MILLISECONDS = {"hypbrain": 2.5, "brena": 2.0}
+_H100_MILLISECONDS = {"hypbrain": 2.5, "brena": 2.0}
 
 
 class Stopwatch(Callback):
@@ -158,7 +158,8 @@ def measure(case: Case, scratch: Path) -> Iterator[Timing]:
     """A step, and a validation with its scores."""
     step, validation, _ = timed(_fit, case, scratch).result
     printed_step, printed_validation = timed(_printed, case, scratch / "run").result
-    note = f"The target on an H100 is {_GPU_MILLISECONDS[case.preset]} ms." * GPU
+    limit = _H100_MILLISECONDS[case.preset]
+    note = f"An H100's limit of {limit} ms is {verdict(1000 * step <= limit)}." * GPU
     name = f"{case.preset} step"
     yield Timing(name, DEVICE, step, printed_step, "as printed", case.target, note)
     name = f"{case.preset} validation, {case.data.val * case.data.subjects:,} responses"

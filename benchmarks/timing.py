@@ -27,6 +27,11 @@ _IMPORTED = [
 """What is imported before the clock starts. Only `command` includes start-up."""
 
 
+def verdict(reached: bool) -> str:
+    """The word for a target."""
+    return "met" if reached else "missed"
+
+
 class Timing(NamedTuple):
     """Our seconds beside a baseline's from the same run, and the ratio aimed at."""
 
@@ -40,8 +45,11 @@ class Timing(NamedTuple):
 
     def __str__(self) -> str:
         ratio = self.baseline_s / self.ours_s
-        verdict = "met" if ratio >= (self.target or 0) else "missed"
-        aim = f" (target {self.target}: {verdict})" if self.target else ""
+        aim = (
+            f" (target {self.target}: {verdict(ratio >= self.target)})"
+            if self.target
+            else ""
+        )
         return (
             f"{self.name} on {self.device}: {self.ours_s:.3g} s; {self.baseline}: "
             f"{self.baseline_s:.3g} s; ratio {ratio:.2f}{aim}. {self.note}"
@@ -109,5 +117,5 @@ def command(module: str, *arguments: object) -> float:
 
 
 def _execute(module: str, arguments: list[str]) -> None:
-    line = [sys.executable, "-W", "ignore", "-m", module, *arguments]
+    line = [sys.executable, "-m", module, *arguments]
     subprocess.run(line, stdout=subprocess.DEVNULL, check=True)

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import platformdirs
 from filelock import FileLock
+from isal import isal_zlib
 
 from data_modules.files import atomic, write_json
 
@@ -30,6 +31,7 @@ _SETTLED = 2
 """The seconds after which even a coarse file system dates a further change differently."""
 
 _READERS = 8
+_ABOUT = "about.json"
 
 
 def cache_root() -> Path:
@@ -67,18 +69,18 @@ def part_digests(
     parts: Sequence[T], paths: Sequence[Path], read: Callable[[T], str]
 ) -> list[str]:
     """The same for `parts` of the files `paths`, which differ in their `repr`."""
+    share = 1 + len(parts) // _READERS
 
-    def some(start: int) -> list[str]:
-        return list(map(read, parts[start : start + _MANY]))
+    def some(start: int) -> str:
+        return " ".join(map(read, parts[start : start + share]))
 
     def every() -> str:
         with ThreadPoolExecutor(_READERS) as pool:
-            return " ".join(map(" ".join, pool.map(some, range(0, len(parts), _MANY))))
+            spread = pool.map if len(parts) > 1 else map
+            return " ".join(spread(some, range(0, len(parts), share)))
 
-    if len(parts) < _MANY:
-        return some(0)
-    states = list(map(_state, paths))
-    if max(changed for *_, changed in states) > 1e9 * (time.time() - _SETTLED):
+    states = list(map(_state, paths)) if len(parts) >= _MANY else []
+    if not states or max(s[-1] for s in states) > 1e9 * (time.time() - _SETTLED):
         return every().split()
     key = {"parts": digest([list(map(repr, parts)), states])}
     entry = cached("digests", key, lambda new: (new / "sha256").write_text(every()))
@@ -94,7 +96,7 @@ def cached(kind: str, key: Mapping[str, object], build: Callable[[Path], object]
     """The folder that holds the files for `key`, which `build` fills the first time.
 
     Processes that share the cache build an entry once. An entry with a missing or
-    truncated file is built again.
+    changed file is built again.
     """
     about = {"format": FORMAT, "key": key}
     entry = cache_root() / kind / digest(about)[:32]
@@ -108,25 +110,45 @@ def cached(kind: str, key: Mapping[str, object], build: Callable[[Path], object]
                 draft.mkdir()
                 build(draft)
                 sizes = {file.name: file.stat().st_size for file in draft.iterdir()}
-                write_json(draft / "about.json", about | {"sizes": sizes})
+                crcs = {name: _crc(draft / name) for name in sizes}
+                write_json(draft / _ABOUT, about | {"sizes": sizes, "crcs": crcs})
     return entry
 
 
-def entries(kind: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """The whole entries of a kind that this user may read, each with its key."""
+def entries(kind: str, shared: Mapping[str, object]) -> Iterator[Path]:
+    """The whole entries that this user may read, and whose keys include `shared`."""
     for entry in sorted((cache_root() / kind).glob("[!.]*/")):
-        with suppress(PermissionError):
-            if (about := _whole(entry)) and about["format"] == FORMAT:
-                yield entry, about["key"]
+        with suppress(OSError, ValueError):
+            about = json.loads((entry / _ABOUT).read_bytes())
+            alike = digest({name: about["key"].get(name) for name in shared}) == digest(
+                shared
+            )
+            if alike and about["format"] == FORMAT and _whole(entry):
+                yield entry
 
 
-def _whole(entry: Path) -> dict[str, Any] | None:
-    """What the entry says of itself, if all its files are there."""
+def _whole(entry: Path) -> bool:
+    """Whether no file differs. Only those dated after the last check are read."""
     try:
-        about = json.loads((entry / "about.json").read_bytes())
-        whole = all(
-            (entry / name).stat().st_size == n for name, n in about["sizes"].items()
-        )
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return None
-    return about if whole else None
+        about, checked = json.loads((entry / _ABOUT).read_bytes()), (entry / _ABOUT).stat()
+        stats = {name: (entry / name).stat() for name in about["sizes"]}
+        if any(stats[name].st_size != size for name, size in about["sizes"].items()):
+            return False
+        crcs = about.get("crcs", {})
+        touched = [name for name in crcs if stats[name].st_mtime_ns >= checked.st_mtime_ns]
+        if any(_crc(entry / name) != crcs[name] for name in touched):
+            return False
+    except (FileNotFoundError, ValueError):
+        return False
+    if touched:
+        with suppress(OSError):  # The cache may be another user's.
+            os.utime(entry / _ABOUT)
+    return True
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(2**18):
+            crc = isal_zlib.crc32(block, crc)
+    return crc

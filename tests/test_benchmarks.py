@@ -47,6 +47,9 @@ def here(monkeypatch):
     monkeypatch.setattr(timing, "_execute", execute)
     for module in (commands, images, preparing, step):
         monkeypatch.setattr(module, "timed", timing.clocked)
+    # Figures have their own tests, and would take half of the time here.
+    monkeypatch.setattr("hypbrena.report.figures.style.render", lambda *_: (b"", b""))
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, **__: to.touch())
     monkeypatch.setattr(preparing, "GRID", (8, 9, 7))
     monkeypatch.setattr(preparing, "VOXELS", 12)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 import timm
 import torch
@@ -62,9 +63,10 @@ def retrieve(run: Path, responses: Path, gallery: Path, out: Path) -> None:
     )
 
 
+@matplotlib.rc_context({"pdf.fonttype": 42})
 def report(run: Path, images: Path, out: Path) -> None:
-    """Curves, the score matrix, retrievals and a t-SNE, each as PNG and PDF."""
-    curves, matrix, retrievals, disk = figures = [Figure() for _ in range(4)]
+    """Curves, the score matrix, retrievals and a t-SNE, each as PNG and as editable PDF."""
+    curves, matrix, retrievals, disk = figures = [Figure(layout="tight") for _ in range(4)]
     with (run / "metrics.csv").open() as file:
         rows = list(csv.DictReader(file))
     for axes, key in zip(

@@ -1,7 +1,10 @@
 """Running a backbone over images, and pooling its layers into tokens."""
 
+import math
+import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import numpy as np
 import torch
@@ -16,6 +19,9 @@ from data_modules.progress import track
 
 Row = tuple[np.ndarray, np.ndarray]
 """One image's tokens and their perceptual weights."""
+
+_SMALL = 2**12
+"""The values in an input for which a batch's overhead outweighs its arithmetic."""
 
 
 def pool_tokens(features: Features, grid: int | None) -> Tensor:
@@ -32,7 +38,7 @@ def pool_tokens(features: Features, grid: int | None) -> Tensor:
     summary, patches, _ = features
     if grid == 0:
         return (patches.mean((2, 3)) if summary is None else summary)[:, None]
-    if grid is not None:
+    if grid is not None and patches.shape[2:] != (grid, grid):
         if grid > min(patches.shape[2:]):
             raise InputError(
                 f"--data.grid is {grid}, but this layer has only {patches.shape[2]}×"
@@ -91,8 +97,8 @@ def _encode(
             "tokens, so they cannot lie side by side. Set --data.grid to pool them alike."
         )
     width = max(tokens.shape[2] for tokens in pooled)
-    padded = [F.pad(tokens, (0, width - tokens.shape[2])) for tokens in pooled]
-    return torch.cat(padded, 2).half(), pool_weights(outputs[-1], grid).float()
+    padded = [F.pad(tokens.half(), (0, width - tokens.shape[2])) for tokens in pooled]
+    return torch.cat(padded, 2), pool_weights(outputs[-1], grid).float()
 
 
 def extract(
@@ -106,20 +112,31 @@ def extract(
     """Each image's tokens and perceptual weights. Nothing is loaded before the first."""
     network = backbone.load(device)
     indices = layer_indices(parse_layers(layer), network.depth)
-    size = 64 if device.type == "cuda" else 8
-    with ThreadPoolExecutor() as pool:
 
-        def decode(start: int) -> Iterator[Tensor]:
-            some = names[start : start + size]
-            return pool.map(lambda name: network.transform(images.load(name)), some)
+    def inputs(some: Sequence[str]) -> list[Tensor]:
+        return [network.transform(images.load(name)) for name in some]
+
+    # Small inputs go in larger batches, and a thread decodes its share in one go.
+    size = (
+        256 if inputs(names[:1])[0].numel() < _SMALL else 64 if device.type == "cuda" else 8
+    )
+    threads = min(32, (os.cpu_count() or 1) + 2)
+    with ThreadPoolExecutor(threads) as pool:
+
+        def decode(start: int) -> Iterator[list[Tensor]]:
+            some, share = names[start : start + size], math.ceil(size / threads)
+            return pool.map(inputs, [some[i : i + share] for i in range(0, size, share)])
 
         starts, ahead = range(0, len(names), size), decode(0)
         for start in track(starts, len(starts), "Encoding the images"):
-            inputs, ahead = torch.stack(list(ahead)), decode(start + size)
-            tokens, weights = _encode(network, inputs.to(device), indices, grid)
-            if not tokens.isfinite().all():
+            batch, ahead = torch.stack([*chain(*ahead)]), decode(start + size)
+            tokens, weights = _encode(network, batch.to(device), indices, grid)
+            if not torch.stack(tokens.aminmax()).isfinite().all():
+                name = names[
+                    start + int(tokens.isfinite().flatten(1).all(1).byte().argmin())
+                ]
                 raise InputError(
                     f"Layer {layer} of the backbone gives values that are not finite "
-                    f"in float16, near the image {names[start]}. Choose another."
+                    f"in float16, for the image {name}. Choose another."
                 )
             yield from zip(tokens.numpy(force=True), weights.numpy(force=True), strict=True)

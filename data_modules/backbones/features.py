@@ -12,7 +12,7 @@ from torch import Tensor
 from data_modules.backbones.base import Backbone
 from data_modules.backbones.extraction import Row, extract, pool_tokens  # noqa: F401
 from data_modules.backbones.layers import Layers, parse_layers
-from data_modules.cache import cached, digest, entries
+from data_modules.cache import cached, entries
 from data_modules.errors import InputError
 from data_modules.files import write_rows
 from data_modules.images import Images
@@ -87,9 +87,8 @@ def cached_features(
 def _known(settings: Mapping[str, object], wanted: set[str]) -> dict[str, Row]:
     """The rows that other entries with these settings have for the `wanted` images."""
     known: dict[str, Row] = {}
-    for entry, key in entries("features"):
-        alike = digest({name: key.get(name) for name in settings}) == digest(settings)
-        if alike and (entry / _IDENTITIES).exists():
+    for entry in entries("features", settings):
+        if (entry / _IDENTITIES).exists():
             tokens, weights = (part.numpy() for part in _load(entry))
             held = enumerate((entry / _IDENTITIES).read_text().split())
             known |= {its: (tokens[i], weights[i]) for i, its in held if its in wanted}

@@ -45,6 +45,24 @@ def test_a_damaged_entry_is_built_again(cache, build, name):
     assert build.calls == 2
 
 
+def test_an_entry_that_was_changed_in_place_is_built_again(cache, build):
+    (cached("kind", {}, build) / "content").write_text("whale")
+    assert (cached("kind", {}, build) / "content").read_text() == "whole"
+
+
+@pytest.mark.parametrize("has_crcs", [True, False])
+def test_a_copied_entry_is_checked_at_most_once(cache, build, monkeypatch, has_crcs):
+    about = cached("kind", {}, build) / "about.json"
+    if not has_crcs:
+        about.write_text(about.read_text().replace('"crcs"', '"unknown"'))
+    os.utime(about, (0, 0))
+    time.sleep(0.02)
+    cached("kind", {}, build)
+    monkeypatch.delattr(caching, "_crc")
+    cached("kind", {}, build)
+    assert build.calls == 1
+
+
 def test_a_remembered_digest_follows_the_content_even_at_the_same_date(
     cache, tmp_path, monkeypatch
 ):

@@ -48,7 +48,7 @@ def retrievals(examples: Examples, thumbnails: Thumbnails) -> Figure:
     for side, title in enumerate(("Brain → image", "Image → brain")):
         columns = side * half + np.array([0, *(1.25 + _PITCH * np.arange(matches))])
         last = columns[-1] + 1.45
-        axes.text((columns[0] + last) / 2, -0.55, title, ha="center", size=9, weight="bold")
+        axes.text((columns[0] + last) / 2, -0.55, title, ha="center", size=10)
         headings = ["Query", *map(str, range(1, matches + 1)), "Rank"]
         for x, heading in zip([*(columns + 0.5), last], headings, strict=True):
             axes.text(x, -0.12, heading, ha="center")

@@ -26,7 +26,7 @@ def encode(plain, cache):
         names, cpu = [f"{i:02d}.png" for i in numbers], torch.device("cpu")
         content = digest(images.identities(names))
         found = cached_features(Pixels(), -1, grid, images, names, content, cpu)
-        return [part.clone() for part in found], sorted(decoded)
+        return [part.clone() for part in found], sorted(set(decoded))
 
     decoded, images = [], Watched(plain / "images")
     return run
