@@ -23,7 +23,7 @@ from hypbrena.search import best_matches
 from hypbrena.tasks import Task
 from hypbrena.tasks.matching import Matching
 
-_VALUES, _ROWS = 2**23, 512
+_VALUES, _ROWS = 2**24, 2048
 """A step takes at most so many values of image features, and so many rows."""
 
 
