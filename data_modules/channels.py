@@ -22,12 +22,6 @@ _FROM_RAW = (
 )
 
 
-def natural(name: str) -> list[str | int]:
-    """A key that sorts run-2 before run-10, in any letter case."""
-    pieces = re.split(r"([0-9]+)", name.casefold())
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
-
-
 def parse_window(window: Window) -> tuple[float, float]:
     """The start and the end in seconds."""
     try:

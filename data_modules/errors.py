@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+AGAIN = "Download it again."
+"""The remedy for a published file that is damaged."""
+
 
 class InputError(Exception):
     """A fault in a file or a setting. Its message is shown with no traceback.

@@ -15,14 +15,14 @@ from data_modules.cache import cached, file_digest
 from data_modules.errors import InputError, fault, listed, reading
 from data_modules.images import ImageFolder
 from data_modules.readers.base import Layout
-from data_modules.readers.nsd_design import ADDRESS, TABLE
+from data_modules.readers.nsd.paths import ADDRESS, COCO_ADDRESS, TABLE
 from data_modules.readers.tables import read_table
 
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")
 """What programs write in an empty cell."""
 _COCO_SPLITS = ("train2017", "val2017")
 _GET_TABLE = f"Download {ADDRESS}/{TABLE}"
-_GET_COCO = "Unpack http://images.cocodataset.org/annotations/annotations_trainval2017.zip"
+_GET_COCO = f"Unpack {COCO_ADDRESS}"
 
 
 class NoLabels(InputError):

@@ -1,6 +1,7 @@
 """Images' names: as a folder has them, and as people write them."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,12 @@ _EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".webp", ".avif"),
     *(".tif", ".tiff", ".tga", ".pbm", ".pgm", ".ppm", ".pnm", ".heic"),
 )
+
+
+def natural(name: str) -> list[str | int]:
+    """A key that sorts run-2 before run-10, in any letter case."""
+    pieces = re.split(r"([0-9]+)", name.casefold())
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
 
 
 def loosely(name: str) -> str:

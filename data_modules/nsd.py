@@ -7,8 +7,8 @@ from pathlib import Path
 from data_modules.brain import BrainDataModule
 from data_modules.errors import InputError
 from data_modules.readers.base import Layout
-from data_modules.readers.nsd import NSDLayout, Options
-from data_modules.readers.nsd_rois import GENERAL
+from data_modules.readers.nsd.base import NSDLayout, Options
+from data_modules.readers.nsd.rois import GENERAL
 
 log = logging.getLogger(__name__)
 

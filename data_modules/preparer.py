@@ -8,19 +8,19 @@ import numpy as np
 
 from data_modules.cache import digest
 from data_modules.errors import InputError, listed
-from data_modules.images import Spellings
+from data_modules.names import Spellings
 from data_modules.preparation import store
 from data_modules.preparation.exported import Exported
-from data_modules.readers.intake import NO_IMAGE, check_array
-from data_modules.readers.listings import SPLIT_WORDS
-from data_modules.readers.new_files import (
+from data_modules.readers.new_responses import (
     NewTrials,
     conformed,
     from_mne,
     in_model_order,
     read_new,
 )
-from data_modules.readers.parts import label
+from data_modules.readers.plain.file_names import label
+from data_modules.readers.plain.listings import SPLIT_WORDS
+from data_modules.readers.plain.sources import NO_IMAGE, check_array
 from data_modules.subjects import select_subjects
 
 _CHUNK = 256

@@ -10,19 +10,19 @@ import numpy as np
 
 from data_modules.cache import digest
 from data_modules.errors import InputError, listed
-from data_modules.folds import Folds
 from data_modules.options import DataOptions
 from data_modules.preparation import store
 from data_modules.preparation.cleaning import Cleaning
+from data_modules.preparation.cut_options import Wishes, common_cut
 from data_modules.preparation.cutting import Cut
 from data_modules.preparation.exported import Exported, Known
-from data_modules.preparation.planning import Wishes, common_cut
-from data_modules.protocols import Shares
 from data_modules.readers import recognise
 from data_modules.readers.base import Layout
 from data_modules.readers.intake import Intake
-from data_modules.readers.plain import Plain
+from data_modules.readers.plain.layout import Plain
 from data_modules.selection import Selection, select
+from data_modules.splits.folds import Folds
+from data_modules.splits.protocols import Shares
 from data_modules.subjects import select_subjects
 
 log = logging.getLogger(__name__)

@@ -9,12 +9,13 @@ import numpy as np
 
 from data_modules.cache import digest, file_digest
 from data_modules.errors import InputError, listed
-from data_modules.folds import Folds
-from data_modules.protocols import Shares, plan
-from data_modules.readers.base import UNUSED, Layout, Trials
-from data_modules.splits import SPLITS, thinned, torn_units
+from data_modules.readers.base import SPLITS, UNUSED, Layout, Trials
+from data_modules.splits.draws import thinned
+from data_modules.splits.exclusions import final_sides
+from data_modules.splits.folds import Folds
+from data_modules.splits.groups import torn_units
+from data_modules.splits.protocols import Shares, plan
 from data_modules.subjects import Subjects, select_fold, select_subjects
-from data_modules.trial_sides import final_sides
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from data_modules.errors import InputError
 from data_modules.preparation import eeg
 from data_modules.preparation.cleaning import Cleaning
 from data_modules.readers.base import Timing
-from data_modules.readers.recordings import Recording
+from data_modules.readers.plain.recordings import Recording
 
 MOST_SAMPLES = 40_000
 """The longest epoch, in recorded samples."""

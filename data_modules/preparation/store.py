@@ -18,8 +18,7 @@ from data_modules.files import write_rows
 from data_modules.preparation.eeg import Whitening, fit_whitening
 from data_modules.preparation.fmri import Statistics, fit_statistics, upsample
 from data_modules.progress import track
-from data_modules.readers.base import Trials
-from data_modules.splits import SPLITS
+from data_modules.readers.base import SPLITS, Trials
 from data_modules.streaming import mapped
 
 _CHUNK = 2**21

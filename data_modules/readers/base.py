@@ -3,18 +3,18 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from data_modules.errors import InputError
 from data_modules.images import Images
-
-if TYPE_CHECKING:
-    from data_modules.readers.intake import Intake
+from data_modules.readers.intake import Intake
 
 SIMULATED = "simulated.json"
 """The file that marks a data set as simulated."""
+
+SPLITS = ("train", "val", "test")
 
 UNUSED = "unused"
 """The split of an image that a reader keeps out of training, validation and testing."""
@@ -161,7 +161,7 @@ class Layout(ABC):
         """The channels' names and the samples' times, if the files have them."""
         return None
 
-    def intake(self, subject: str) -> "Intake | None":
+    def intake(self, subject: str) -> Intake | None:
         """How more of the subject's files become such responses, if not as arrays."""
         return None
 

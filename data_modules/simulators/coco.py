@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from data_modules.files import with_folder, write_json, write_text
-from data_modules.readers.nsd_design import TABLE
+from data_modules.readers.nsd.paths import TABLE
 
 _SKIPPED = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 _CATEGORIES = [number for number in range(1, 91) if number not in _SKIPPED]

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from data_modules.errors import check_range
-from data_modules.readers.nsd_rois import STANDARD
-from data_modules.readers.nsd_volumes import SCALE
+from data_modules.readers.nsd.rois import STANDARD
+from data_modules.readers.nsd.volumes import SCALE
 from data_modules.simulators.base import new_data_set, picture, receptive_fields
 from data_modules.simulators.nsd_layouts import LAYOUTS
 

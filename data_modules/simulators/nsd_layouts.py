@@ -16,11 +16,11 @@ from PIL import Image
 from scipy.io import savemat
 
 from data_modules.files import with_folder, write_json, write_text
-from data_modules.readers import nsd_algonauts, nsd_mindeye2, nsd_raw
 from data_modules.readers.base import SIMULATED
-from data_modules.readers.nsd_design import DESIGN, TRIALS
-from data_modules.readers.nsd_rois import STANDARD
-from data_modules.readers.nsd_volumes import SCALE
+from data_modules.readers.nsd import algonauts, mindeye2, paths
+from data_modules.readers.nsd.design import TRIALS
+from data_modules.readers.nsd.rois import GENERAL, STANDARD
+from data_modules.readers.nsd.volumes import SCALE
 from data_modules.simulators.coco import write_coco, write_label_table
 
 if TYPE_CHECKING:
@@ -70,20 +70,20 @@ def _raw(simulation: SimulatedNSD, root: Path, hdf5: bool = False) -> None:
 
     design, count = simulation.design(), _annotate(simulation, root)
     ids = {name: design[name].astype(np.int32) for name in ("subjectim", "sharedix")}
-    savemat(with_folder(root / DESIGN), design | ids)
-    with h5py.File(with_folder(root / nsd_raw.STIMULI), "w") as file:
+    savemat(with_folder(root / paths.DESIGN), design | ids)
+    with h5py.File(with_folder(root / paths.STIMULI), "w") as file:
         file["imgBrick"] = np.stack([simulation.image(i) for i in range(count)])
     for subject in simulation.subjects:
         mask = simulation.mask(subject)
-        save(mask, root / nsd_raw.MASK.format(subject))
+        save(mask, root / paths.ROI.format(subject, GENERAL))
         for atlas, volume in simulation.atlases(subject).items():
-            save(volume, root / nsd_raw.ROIS.format(subject) / f"{atlas}.nii.gz")
+            save(volume, root / paths.ROI.format(subject, atlas))
             lines = [
                 f"{n} {name}\n" for n, name in ({0: "Unknown"} | STANDARD[atlas]).items()
             ]
-            write_text(root / nsd_raw.LABELS.format(subject, atlas), "".join(lines))
+            write_text(root / paths.LABELS.format(subject, atlas), "".join(lines))
         betas = simulation.betas(subject, simulation.shown(subject))
-        folder = root / nsd_raw.BETAS.format(subject) / nsd_raw.VERSIONS[0]
+        folder = root / paths.BETAS.format(subject) / paths.VERSIONS[0]
         for session, rows in enumerate(np.split(betas, simulation.sessions), 1):
             volumes = np.zeros((*mask.shape, len(rows)), np.int16)
             volumes[mask > 0] = rows.T
@@ -94,7 +94,7 @@ def _raw(simulation: SimulatedNSD, root: Path, hdf5: bool = False) -> None:
                         "betas", data=volumes.T, chunks=(len(rows), 1, 1, 1)
                     )
             else:
-                save(volumes, folder / nsd_raw.SESSION.format(session))
+                save(volumes, folder / paths.SESSION.format(session))
 
 
 def _mindeye_sample(
@@ -154,17 +154,17 @@ def _behaviour_samples(table: np.ndarray) -> Iterable[dict[str, bytes]]:
 def _mindeye2(simulation: SimulatedNSD, root: Path) -> None:
     count, shared = _annotate(simulation, root), _shared(simulation)
     np.save(root / "shared1000.npy", np.isin(np.arange(count), shared))
-    with h5py.File(root / nsd_mindeye2.IMAGES, "w") as file:
+    with h5py.File(root / mindeye2.IMAGES, "w") as file:
         pictures = np.stack([simulation.image(i) for i in range(count)])
         file["images"] = (pictures.transpose(0, 3, 1, 2) / 255).astype(np.float16)
     for subject in simulation.subjects:
         shown, name = simulation.shown(subject), f"subj{subject:02d}"
-        with h5py.File(root / nsd_mindeye2.BETAS.format(subject), "w") as file:
+        with h5py.File(root / mindeye2.BETAS.format(subject), "w") as file:
             file["betas"] = _z_scores(simulation, subject)
         with h5py.File(root / "COCO_73k_subj_indices.hdf5", "a") as file:
             file[name] = shown
         labels = simulation.atlases(subject)["prf-visualrois"][simulation.mask(subject) > 0]
-        with h5py.File(root / nsd_mindeye2.MASKS, "a") as file:
+        with h5py.File(root / mindeye2.MASKS, "a") as file:
             file[f"{name}/nsd_general"] = labels >= 0
             file[f"{name}/higher_vis"] = labels == 0
             for area in (1, 2, 3, 4):
@@ -189,18 +189,18 @@ def _algonauts(simulation: SimulatedNSD, root: Path) -> None:
         shown, scores = simulation.shown(subject), _z_scores(simulation, subject)
         ids, inside = np.unique(shown), simulation.mask(subject) > 0
         for row, nsd_id in enumerate(ids, 1):
-            folder = root / nsd_algonauts.IMAGES.format(subject)
+            folder = root / algonauts.IMAGES.format(subject)
             path = with_folder(folder / f"train-{row:04d}_nsd-{nsd_id:05d}.png")
             Image.fromarray(simulation.image(nsd_id)).save(path)
         means = np.stack([scores[shown == nsd_id].mean(0) for nsd_id in ids])
-        (masks := root / nsd_algonauts.MASKS.format(subject)).mkdir()
+        (masks := root / algonauts.MASKS.format(subject)).mkdir()
         atlases = simulation.atlases(subject)
         for atlas in atlases:
             mapping = np.array({0: "Unknown"} | STANDARD[atlas], object)
             np.save(masks / f"mapping_{atlas}.npy", mapping)
         halves = np.array_split(np.arange(means.shape[1]), 2)
-        for side, half in zip(nsd_algonauts.HEMISPHERES, halves, strict=True):
-            path = with_folder(root / nsd_algonauts.RESPONSES.format(subject, side))
+        for side, half in zip(algonauts.HEMISPHERES, halves, strict=True):
+            path = with_folder(root / algonauts.RESPONSES.format(subject, side))
             np.save(path, np.ascontiguousarray(means[:, half]))
             vertices = np.isin(np.arange(_FSAVERAGE), np.flatnonzero(inside)[half])
             np.save(

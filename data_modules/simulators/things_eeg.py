@@ -16,7 +16,7 @@ from scipy.signal import lfilter
 
 from data_modules.channels import FRONT_TO_BACK
 from data_modules.errors import check_range
-from data_modules.readers.things_raw import KEPT, TARGET
+from data_modules.readers.things_eeg.raw import KEPT, TARGET
 from data_modules.simulators.base import picture, receptive_fields
 
 ALL_SUBJECTS, SESSIONS, IMAGES_A_CONCEPT = 10, 4, 10

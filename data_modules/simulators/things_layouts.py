@@ -11,8 +11,8 @@ import torch
 from data_modules.files import with_folder, write_json, write_text
 from data_modules.preparation import eeg
 from data_modules.progress import track
-from data_modules.readers.things_eeg import SEED, SIDES
-from data_modules.readers.things_raw import cut_recording
+from data_modules.readers.things_eeg.base import SEED, SIDES
+from data_modules.readers.things_eeg.raw import cut_recording
 from data_modules.simulators.base import new_data_set
 from data_modules.simulators.things_eeg import (
     IMAGES_A_CONCEPT,

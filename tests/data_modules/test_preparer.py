@@ -17,7 +17,7 @@ from data_modules import (
     ThingsEEGDataModule,
 )
 from data_modules.pickles import load_dict
-from data_modules.readers.things_raw import cut_recording
+from data_modules.readers.things_eeg.raw import cut_recording
 from data_modules.simulators.nsd import SimulatedNSD
 from tests.helpers import write_plain
 from tests.recordings import CHANNELS, save, write_stream

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from data_modules import InputError
-from data_modules.readers import Plain, RawNSD, recognise
+from data_modules.readers import recognise
+from data_modules.readers.nsd.raw import RawNSD
+from data_modules.readers.plain.layout import Plain
 
 FIXTURES = {"raw NSD": "nsd", "plain": "nsd_plain"}
 

@@ -13,7 +13,7 @@ from data_modules.channels import FRONT_TO_BACK
 from data_modules.datasets import datamodule_for
 from data_modules.pickles import load_dict
 from data_modules.readers import LAYOUTS, recognise
-from data_modules.readers.things_raw import choose_trials
+from data_modules.readers.things_eeg.raw import choose_trials
 from data_modules.simulators import things_layouts
 from tests.reference import eeg as plain_route
 

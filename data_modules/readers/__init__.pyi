@@ -1,0 +1,2 @@
+from .layouts import LAYOUTS as LAYOUTS
+from .layouts import recognise as recognise

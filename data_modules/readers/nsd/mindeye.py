@@ -1,0 +1,237 @@
+"""MindEye's tars of NSD, packed or unpacked as MindBridge has them.
+
+A sample is an image with three rows of voxels, of which `num_uniques` are real trials.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from data_modules.cache import cached, digest, file_digest
+from data_modules.errors import AGAIN, InputError, listed, reading
+from data_modules.files import write_rows
+from data_modules.images import ImageBrick, Stored, StoredImages
+from data_modules.progress import track
+from data_modules.readers.base import SIMULATED, Trials
+from data_modules.readers.nsd.base import RELEASES, NSDLayout, image_names, number
+from data_modules.readers.nsd.design import TRIALS, find_file, read_design
+from data_modules.readers.nsd.paths import DESIGN, STIMULI
+from data_modules.readers.nsd.rois import GENERAL, Region
+from data_modules.readers.nsd.tars import read_array, read_samples, shards
+
+FOLDERS = {"train": "train", "val": "train", "test": "test"}
+"""Each folder's side of the split. `val` is a random draw from the training images."""
+
+ROWS = 3
+_MEMBERS = ("coco73k.npy", "trial.npy", "num_uniques.npy", "nsdgeneral.npy", "jpg|png")
+_ONE_RELEASE = "Take all files from one of webdataset_avg_split and webdataset_avg_new."
+
+
+class Sample(NamedTuple):
+    """One image of one subject.
+
+    Attributes:
+        nsd_id: What the files call `coco73k`.
+        trial: The number of its first showing, from 0.
+        repeats: How many of the rows are real.
+        voxels: The rows.
+        image: The picture.
+        folder: A key of `FOLDERS`.
+    """
+
+    nsd_id: int
+    trial: int
+    repeats: int
+    voxels: Stored
+    image: Stored
+    folder: str
+
+
+def _read_part(path: Path, folder: str) -> Iterator[Sample]:
+    for members in read_samples(path, _MEMBERS):
+        *numbers, voxels, image = (members[key] for key in _MEMBERS)
+        with reading(path, "samples with one coco73k, trial and num_uniques", AGAIN):
+            nsd_id, trial, repeats = (int(read_array(each).item()) for each in numbers)
+        if not 1 <= repeats <= ROWS or min(nsd_id, trial) < 0:
+            raise InputError(
+                f"{voxels} is image {nsd_id} from trial {trial}, with {repeats} real rows. "
+                f"Expected no negative number, and 1 to {ROWS} rows. {AGAIN}"
+            )
+        yield Sample(nsd_id, trial, repeats, voxels, image, folder)
+
+
+def _homes(root: Path) -> list[Path]:
+    """The folders of splits: `root`, or those just below it."""
+
+    def has_samples(home: Path, side: str) -> bool:
+        tars = home.glob(f"{side}/{side}_subj0[1-8]_*.tar")
+        return any(tars) or any(home.glob(f"{side}/subj0[1-8]/*.nsdgeneral.npy"))
+
+    homes = [root, *sorted(root.glob("[!.]*/"))]
+    return [home for home in homes if any(has_samples(home, side) for side in FOLDERS)]
+
+
+class MindEye(NSDLayout):
+    """`train/`, `val/` and `test/`, with each subject's tars or folder of samples."""
+
+    name = "MindEye"
+    signs = "train/train_subj01_0.tar (or train/subj01/), val/ and test/"
+    normalised = "z-scores by session, by the publisher, probably with the test trials"
+
+    def __init__(self, root: Path, images: Path | None = None) -> None:
+        super().__init__(root)
+        self.home, *others = _homes(root) or [root]
+        if others:
+            raise InputError(
+                f"{root} mixes releases: {listed([self.home, *others])}. Set --data.root "
+                "to one of them."
+            )
+        self.simulated |= (self.home / SIMULATED).exists()
+        self._own = StoredImages(root)
+        self.images = ImageBrick.at(images, root / STIMULI) if images else self._own
+        self._samples: dict[str, list[Sample]] = {}
+        self._releases: dict[str, int] = {}
+
+    @classmethod
+    def recognises(cls, root: Path) -> bool:
+        return bool(_homes(root))
+
+    def _parts(self, subject: int) -> dict[Path, str]:
+        """The tars, or else the unpacked folder, of each split."""
+        parts: dict[Path, str] = {}
+        for side in FOLDERS:
+            tars = shards(self.home / side, f"{side}_subj{subject:02d}_")
+            folder = self.home / side / f"subj{subject:02d}"
+            unpacked = folder.is_dir() and not all(path.exists() for path in tars)
+            parts |= dict.fromkeys([folder] if unpacked else tars, side)
+        return parts
+
+    def holds(self, subject: int) -> bool:
+        return any(path.exists() for path in self._parts(subject))
+
+    def response_files(self, subject: str) -> list[Path]:
+        return [
+            path
+            for part in self._parts(number(subject))
+            for path in (sorted(part.glob("*.nsdgeneral.npy")) if part.is_dir() else [part])
+        ]
+
+    def samples(self, subject: str) -> list[Sample]:
+        """All of the subject's samples by NSD id, as the files' order is arbitrary."""
+        if subject not in self._samples:
+            parts, found = self._parts(number(subject)), dict[int, Sample]()
+            for path, side in track(parts.items(), len(parts), f"Listing {subject}"):
+                for sample in _read_part(path, side):
+                    if (first := found.setdefault(sample.nsd_id, sample)) is not sample:
+                        raise InputError(
+                            f"The data mixes releases: both {first.voxels} and "
+                            f"{sample.voxels} are image {sample.nsd_id:05d}. {_ONE_RELEASE}"
+                        )
+            samples = [found[nsd_id] for nsd_id in sorted(found)]
+            self._check_counts(subject, [sample.folder for sample in samples])
+            self._own.add({f"{s.nsd_id:05d}": s.image for s in samples})
+            self._samples[subject] = samples
+        return self._samples[subject]
+
+    def _check_counts(self, subject: str, folders: list[str]) -> None:
+        """Identify the release, as releases have the same file names."""
+        train, val, test = map(folders.count, FOLDERS)
+        found = f"{subject} has {train + val:,} training and {test:,} test images"
+        found = f"In {self.home}, {found}"
+        if release := self.release(train + val, test):
+            self._releases[subject] = release
+            # The early release lacks each subject's last three sessions.
+            if len({n in (30, 32, 40) for n in self._releases.values()}) > 1:
+                held = listed(f"{s} has {n} sessions" for s, n in self._releases.items())
+                raise InputError(f"{self.home} mixes releases: {held}. {_ONE_RELEASE}")
+            return
+        partly = [n for n in RELEASES.values() if n[0] == train + val or n[1] == test]
+        if partly and not self.simulated:
+            raise InputError(
+                f"{found}, but a release has {partly[0][0]:,} and {partly[0][1]:,}. The "
+                f"data mixes releases, or lacks files. {_ONE_RELEASE}"
+            )
+        if not train + val or not test:
+            raise InputError(f"{found}. Download or unpack the samples again.")
+        if (path := self.home / f"metadata_subj{number(subject):02d}.json").exists():
+            with reading(path, "MindEye's counts of samples", AGAIN):
+                totals = json.loads(path.read_bytes())["totals"]
+                stated = totals["train"] + totals["val"]
+            if stated != train + val:
+                raise InputError(
+                    f"{found}, but {path} counts {stated:,} for training. The data mixes "
+                    f"releases, or lacks files. {_ONE_RELEASE}"
+                )
+        if not self.simulated:
+            self.say(f"{found}, which is no known release. Files may be missing.")
+
+    def _used(self, subject: str) -> list[Sample]:
+        """The samples, cut to the chosen sessions as far as those are known."""
+        samples, last = self.samples(subject), self.options.sessions
+        release = self._releases.get(subject)
+        if not last or (release and self.limit(release) == release):
+            return samples
+        if path := find_file(DESIGN, self.root, self.options.annotations):
+            ids = [sample.nsd_id for sample in samples]
+            shown = read_design(path).sessions(number(subject), ids)
+            counts = [sum(session <= last for session in each) for each in shown]
+        else:
+            self.say(
+                f"MindEye's samples date only an image's first showing, so images first "
+                f"shown in sessions 1 to {last} are used with all their repeats. Add "
+                f"{Path(DESIGN).name} to leave out later repeats too."
+            )
+            counts = [ROWS * (sample.trial < last * TRIALS) for sample in samples]
+        pairs = zip(samples, counts, strict=True)
+        return [s._replace(repeats=min(s.repeats, n)) for s, n in pairs if n]
+
+    def trials(self, subject: str) -> Trials:
+        rows = [sample for sample in self._used(subject) for _ in range(sample.repeats)]
+        names = image_names(sample.nsd_id for sample in rows)
+        return Trials(
+            self.home, names, [FOLDERS[s.folder] for s in rows], ["1"] * len(rows)
+        )
+
+    def _width(self, subject: str) -> int:
+        first = self.samples(subject)[0].voxels
+        width = np.atleast_1d(read_array(first)).shape[-1]
+        self.check_voxels(subject, first.path, width)
+        return width
+
+    def regions(self, subject: str) -> dict[str, Region]:
+        return {GENERAL: Region([], lambda: np.ones(self._width(subject), bool))}
+
+    def describe(self, subject: str) -> dict[str, Any]:
+        about = super().describe(subject)
+        if release := self._releases.get(subject):
+            return about | {
+                "release": f"{release} sessions",
+                "sessions": self.limit(release),
+            }
+        return about | {"release": "unknown"}
+
+    def responses(self, subject: str) -> list[np.ndarray]:
+        samples, shape = self._used(subject), (ROWS, self._width(subject))
+
+        def real_rows(sample: Sample) -> np.ndarray:
+            rows = read_array(sample.voxels)
+            if rows.shape != shape or rows.dtype.kind != "f":
+                raise InputError(
+                    f"{sample.voxels} holds {rows.dtype} of shape {rows.shape}. Expected "
+                    f"floats of shape {shape}: a row for each repeat and a column for "
+                    "each voxel. Use the files as they were published."
+                )
+            return rows[: sample.repeats].astype(np.float32)
+
+        def extract(folder: Path) -> None:
+            shown = track(samples, len(samples), f"Reading the betas of {subject}")
+            count = sum(sample.repeats for sample in samples)
+            write_rows(folder / "betas.npy", count, map(real_rows, shown))
+
+        files = {path: file_digest(path) for path in self.sources(subject)}
+        rows = [(files[s.voxels.path], s.voxels.member, s.repeats) for s in samples]
+        entry = cached("betas", {"samples": digest(rows)}, extract)
+        return [np.load(entry / "betas.npy", mmap_mode="r")]

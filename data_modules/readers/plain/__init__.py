@@ -1,0 +1,1 @@
+"""A user's own data: arrays, NIfTI betas or recordings, with their tables."""

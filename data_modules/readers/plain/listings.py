@@ -1,0 +1,223 @@
+"""Tables of trials and of events: which image each row showed, and when."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from data_modules.errors import InputError, fault, reading
+from data_modules.readers.base import UNUSED, Trials
+from data_modules.readers.plain.file_names import entity, label, session_of, stem
+from data_modules.readers.tables import read_table, report_empty
+
+SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+_COLUMNS = ("image", "stim_file", "split", "session", "concept", "run", "block", "file")
+_TIMES = ("onset", "sample")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The rows of a table that concern one file of responses.
+
+    Attributes:
+        source: The table.
+        file: The responses.
+        lines: Each row's line in the table.
+        columns: The cells by column. `image` is empty for an event that showed none.
+        whole: The lines of all the table's rows, whichever file they concern.
+    """
+
+    source: Path
+    file: Path
+    lines: list[int]
+    columns: dict[str, list[str]]
+    whole: list[int]
+
+    @classmethod
+    def read(cls, path: Path, file: Path, named: bool = True) -> Self:
+        """The table's rows for `file`. Unless `named`, onsets alone will do."""
+        with (
+            reading(path, "a table in UTF-8", "Save it as CSV UTF-8."),
+            path.open("rb") as f,
+        ):
+            start = f.read(2**14).lower()
+        keys = ["image", "stim_file", *(() if named else _TIMES)]
+        every, errors = (*_COLUMNS, *_TIMES), []
+        for key in [key for key in keys if key.encode() in start] or keys[:1]:
+            try:
+                lines, columns = read_table(path, key, every, every)
+                break
+            except InputError as error:
+                errors.append(error)
+        else:
+            raise errors[-1]
+        whole = cls(path, file, lines, columns, lines)
+        if (names := columns.get("image", columns.get("stim_file"))) is not None:
+            if not columns.keys() & _TIMES:
+                whole.filled(key)
+            columns["image"] = ["" if name.casefold() == "n/a" else name for name in names]
+        alone = path.parent == file.parent and stem(path.name) == stem(file.name)
+        return whole if alone else whole._own_rows()
+
+    @classmethod
+    def of_metadata(cls, file: Path, metadata: dict[str, list[str]]) -> Self:
+        """The table that epochs carry with them. Its lines count the epochs."""
+        lines = list(range(1, len(metadata["image"]) + 1))
+        columns = {name: metadata[name] for name in _COLUMNS if name in metadata}
+        return cls(file, file, lines, columns, lines)
+
+    def _own_rows(self) -> Self:
+        """A table for several files says which each row is from, by name or by run."""
+        name, run = self.file.name, entity(self.file.name, "run")
+        files, runs = (self.columns.get(key, []) for key in ("file", "run"))
+        own = {cell for cell in set(files) if stem(Path(cell).name) == stem(name) and cell}
+        rows = [i for i, cell in enumerate(files) if cell in own] or [
+            i for i, cell in enumerate(runs) if run and _bare(cell, "run") == run
+        ]
+        if (session := session_of(self.file)) and "session" in self.columns:
+            cells = self.columns["session"]
+            pool = rows or range(len(cells))
+            rows = [i for i in pool if _bare(cells[i], "ses|session") == session] or rows
+        return self.take(rows) if rows else self
+
+    def take(self, rows: Iterable[int]) -> Self:
+        """Only these rows."""
+        rows = list(rows)
+        columns = {name: [cells[i] for i in rows] for name, cells in self.columns.items()}
+        return replace(self, lines=[self.lines[i] for i in rows], columns=columns)
+
+    @property
+    def shown(self) -> list[int]:
+        """The rows that showed an image."""
+        return [i for i, x in enumerate(self.columns.get("image", self.lines)) if x]
+
+    def filled(self, name: str) -> list[str]:
+        """A column that may have no gaps; empty if there is no such column."""
+        cells = self.columns.get(name, [])
+        if "" in cells:
+            empty = [n for n, cell in zip(self.lines, cells, strict=True) if not cell]
+            report_empty(self.source, name, empty)
+        return cells
+
+    @property
+    def _clock(self) -> str | None:
+        """The column that gives the rows' times."""
+        return next((name for name in _TIMES if name in self.columns), None)
+
+    def seconds(self, rate: float) -> np.ndarray | None:
+        """Each row's time, NaN where that is no number; None if the table has no times."""
+        if not (name := self._clock):
+            return None
+        cells = self.columns[name]
+        points = any("." in cell and "," not in cell for cell in cells)
+        # Beside decimal points, or in whole numbers, a comma may separate thousands.
+        comma = "." if name == "onset" and not points else ","
+        values = np.array([_number(cell.replace(",", comma)) for cell in cells])
+        return values if name == "onset" else values / rate
+
+    def _at(self, row: int) -> str:
+        return f"{self.source}, line {self.lines[row]}: the {self._clock}"
+
+    def samples(self, rate: float) -> np.ndarray:
+        """Each row's time as a sample at `rate`."""
+        if (seconds := self.seconds(rate)) is None:
+            raise InputError(
+                f"{self.source} has no column named 'onset', which the continuous "
+                f"recording {self.file.name} needs. Add one, in seconds from its start."
+            )
+        cells, values = self.filled(str(self._clock)), (seconds * rate).round()
+        known = np.abs(values) < 2**40
+        for row in np.flatnonzero(~known & (np.array(cells) != ""))[:1]:
+            fault(f"{self._at(row)} is '{cells[row]}'. Write a plain number, such as 12.5.")
+        # While faults are only noted, such a row counts as outside the recording.
+        values = np.where(known, values, -(2**40) - np.arange(len(values))).astype(int)
+        _, first, own = np.unique(values, return_index=True, return_inverse=True)
+        for row in np.flatnonzero(first[own] != np.arange(len(values)))[:1]:
+            fault(
+                f"{self._at(row)} {cells[row]} is also that of line "
+                f"{self.lines[first[own[row]]]}. Give each image its own onset, and each "
+                "recording its own table or a column 'file'."
+            )
+        return values
+
+    def check_within(self, onsets: np.ndarray, rate: float, samples: int) -> None:
+        """Refuse the rows' `onsets` if one is after the recording's end."""
+        for row in np.flatnonzero(onsets > samples)[:1]:
+            raise InputError(
+                f"{self._at(row)} is {self.columns[str(self._clock)][row]}, but "
+                f"{self.file.name} ends after {samples / rate:g} s ({samples:,} samples). "
+                "Give onsets in seconds from the start of that recording."
+            )
+
+    def splits(self) -> list[str]:
+        """Each row's stated split."""
+        cells = self.filled("split")
+        for word in dict.fromkeys(
+            c for c in cells if c and c.casefold() not in SPLIT_WORDS
+        ):
+            fault(
+                f"{self.source}, line {self.lines[cells.index(word)]}: the split is "
+                f"'{word}'. Write train, val or test."
+            )
+        return [SPLIT_WORDS.get(cell.casefold(), UNUSED) for cell in cells]
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan
+
+
+def _bare(cell: str, key: str) -> str:
+    return entity(cell, key) or label(cell)
+
+
+def as_trials(
+    listings: Sequence[Listing], names: Callable[[Listing], list[str]], session: str
+) -> Trials:
+    """One table for all of a subject's files. `session` is for rows that name none."""
+    joined: dict[str, list[str]] = {k: [] for k in ("image", "session", *_OPTIONAL)}
+    for number, listing in enumerate(listings):
+        count, columns = len(listing.lines), listing.columns
+        sessions = list(map(label, listing.filled("session")))
+        sessions = sessions or [session_of(listing.file) or session] * count
+        # Each of several files is a run at least.
+        runs = columns.get("run", ["1"] * count)
+        places = [f"{number}/{s}/{label(r)}" for s, r in zip(sessions, runs, strict=True)]
+        blocks = zip(places, columns.get("block", []), strict=False)
+        joined["image"] += names(listing)
+        joined["session"] += sessions
+        joined["split"] += listing.splits()
+        joined["concept"] += [cell.casefold() for cell in listing.filled("concept")]
+        if "run" in columns or len(listings) > 1:
+            joined["run"] += [place for place, run in zip(places, runs, strict=True) if run]
+        joined["block"] += [f"{place}/{label(cell)}" for place, cell in blocks if cell]
+    for name in ("split", "concept"):
+        lacking = [each.source for each in listings if name not in each.columns]
+        if joined[name] and lacking:
+            raise InputError(
+                f"{lacking[0]} has no column '{name}', though the subject's other tables "
+                "do. Add it there, or remove it from all."
+            )
+    images, tables = joined["image"], {each.source for each in listings}
+    split, concept, run, block = (
+        joined[name] if len(joined[name]) == len(images) else None for name in _OPTIONAL
+    )
+    source = listings[0].source if len(tables) == 1 else listings[0].source.parent
+    return Trials(source, images, split, joined["session"], concept, run, block)
+
+
+_OPTIONAL = ("split", "concept", "run", "block")

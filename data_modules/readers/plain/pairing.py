@@ -1,0 +1,149 @@
+"""Which row of a table each saved epoch is. Equal counts alone do not tell."""
+
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+
+import numpy as np
+
+from data_modules.errors import InputError
+from data_modules.readers.plain.listings import Listing
+from data_modules.readers.plain.recordings import Recording
+
+_JITTER = 0.1
+"""The seconds by which a table and the triggers may differ on a gap between trials."""
+
+
+def paired(listing: Listing, recording: Recording) -> Listing:
+    """The row of each epoch; or the whole table, if its length fits no reading.
+
+    Of the readings that the counts allow, one must agree with the images in the epochs'
+    metadata and with the times of their events, as far as those are known.
+    """
+    readings = list(_by_count(listing, recording))
+    seconds = listing.seconds(recording.event_rate)
+    # EEGLAB's events are places in the file, and say nothing of when they were recorded.
+    if seconds is None or recording.path.suffix.casefold() == ".set":
+        late = [""] * len(readings)
+    else:
+        late = [_by_time(listing, recording, rows, seconds) for rows in readings]
+        if all(late):
+            timely = _by_onset(listing, recording, seconds)
+            found = [r for r in timely if not _by_time(listing, recording, r, seconds)]
+            readings, late = readings + found, late + [""] * len(found)
+        # Evenly spaced events that fit no reading were made up, as `EpochsArray`'s are.
+        if all(late) and len(set(np.diff(np.sort(recording.header.events[:, 0])))) < 2:
+            late = [""] * len(readings)
+    if not readings:
+        return listing
+    pairs = zip(readings, late, strict=True)
+    objections = [_by_name(listing, recording, rows) or no for rows, no in pairs]
+    if all(objections):
+        raise InputError(
+            f"{listing.source} does not fit the epochs in {recording.path.name}: "
+            f"{objections[0]}. Give the table a row for each saved epoch or for each "
+            "event that they were cut at. If that column is the wrong one, remove it."
+        )
+    fitting = [rows for rows, no in zip(readings, objections, strict=True) if not no]
+    return listing.take(_settled(listing, recording, fitting))
+
+
+def _pools(listing: Listing) -> tuple[np.ndarray, np.ndarray]:
+    """Epochs may have been cut at all rows, or at those that showed an image."""
+    return np.arange(len(listing.lines)), np.array(listing.shown, int)
+
+
+def _by_count(listing: Listing, recording: Recording) -> Iterator[np.ndarray]:
+    """Each epoch's row, in every way that the counts allow, the likeliest first."""
+    epochs = recording.header
+    asked = np.array(["IGNORED" not in reasons for reasons in epochs.drop_log])
+    places = (
+        # MNE remembers each epoch's place among all events, even those that it dropped.
+        (len(asked), epochs.selection),
+        (asked.sum(), (asked.cumsum() - 1)[epochs.selection]),
+        (len(epochs), np.arange(len(epochs))),
+    )
+    for count, place in places:
+        yield from (rows[place] for rows in _pools(listing) if len(rows) == count)
+
+
+def _by_onset(
+    listing: Listing, recording: Recording, seconds: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Each epoch's row in a table that has another order."""
+    events = recording.header.events[:, 0]
+    for rows in _pools(listing):
+        if len(rows) == len(events) and np.isfinite(seconds[rows]).all():
+            yield rows[seconds[rows].argsort()][events.argsort().argsort()]
+
+
+def _bare(name: str) -> str:
+    return PureWindowsPath(name).stem.casefold()
+
+
+def _by_name(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
+    """The first epoch whose metadata names another of the table's images than its row."""
+    written, noted = listing.columns.get("image", []), recording.metadata.get("image", [])
+    known = {name: _bare(name) for name in set(written) if name}
+    names = set(known.values())
+    for epoch, (row, name) in enumerate(zip(rows, noted, strict=False), 1):
+        if _bare(name) in names and _bare(name) != known.get(written[row]):
+            return (
+                f"the metadata of epoch {epoch} has the image {name}, but line "
+                f"{listing.lines[row]} has {written[row] or 'none'}"
+            )
+    return ""
+
+
+def _by_time(
+    listing: Listing, recording: Recording, rows: np.ndarray, seconds: np.ndarray
+) -> str:
+    """The first two epochs that lie further apart, or closer, than their rows.
+
+    Only gaps are compared, since a table's clock may start anywhere, and anew in each run.
+    """
+    order = recording.header.events[:, 0].argsort()
+    gaps = np.diff(recording.header.events[order, 0]) / recording.event_rate
+    stated = np.diff(seconds[rows := rows[order]])
+    if not len(gaps):
+        return ""
+    wrong = np.abs(gaps - stated) > min(_JITTER, np.median(gaps) / 2) + gaps / 1000
+    onward = np.diff(rows) > 0
+    wrong &= ~(onward & (stated < 0)) | ((stated < 0).mean() > 0.25)
+    for name in listing.columns.keys() & {"session", "run", "block"}:
+        cells = np.array(listing.columns[name])[rows]
+        wrong &= ~onward | (cells[1:] == cells[:-1])
+    if not wrong.any():
+        return ""
+    i = wrong.argmax()
+    return (
+        f"epochs {order[i] + 1} and {order[i + 1] + 1} are {gaps[i]:g} s apart, but the "
+        f"onsets in lines {listing.lines[rows[i]]} and {listing.lines[rows[i + 1]]} are "
+        f"{stated[i]:g} s apart"
+    )
+
+
+def _settled(
+    listing: Listing, recording: Recording, fitting: list[np.ndarray]
+) -> np.ndarray:
+    """The first reading, unless the same rows in another order fit as well."""
+    first, codes = fitting[0], recording.header.events[:, 2]
+    images = np.array(listing.columns.get("image", listing.lines))
+    rivals = {
+        tuple(images[rows]): rows
+        for rows in reversed(fitting)
+        if np.array_equal(np.sort(rows), np.sort(first))
+    }
+    if len(rivals) > 1:
+        # The repeats of an image have one event code.
+        rivals = {
+            shown: rows
+            for shown, rows in rivals.items()
+            if len(set(zip(shown, codes, strict=True))) == len(set(shown))
+        }
+    if len(rivals) != 1:
+        raise InputError(
+            f"The epochs in {recording.path} were reordered after they were cut, so "
+            f"{listing.source.name} may list them as saved or as recorded. Add a column "
+            "'onset' to it, or a column 'image' to the epochs' metadata."
+        )
+    return next(iter(rivals.values()))

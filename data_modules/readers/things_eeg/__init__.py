@@ -1,0 +1,1 @@
+"""THINGS-EEG2, raw and in its preprocessed copies."""

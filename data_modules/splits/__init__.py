@@ -1,0 +1,1 @@
+"""Which trials are for training, for validation and for testing."""

@@ -1,0 +1,120 @@
+"""Which images are for training, for validation and for testing."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from data_modules.errors import fault, listed
+from data_modules.readers.base import SPLITS, UNUSED, Trials
+from data_modules.splits.groups import groups_to_test, whole_groups
+
+FEWEST_DRAWN = 8
+
+
+def split_images(
+    tables: Mapping[str, Trials], val_fraction: float, test_fraction: float, seed: int
+) -> dict[str, str]:
+    """Give each image one split, which holds for all subjects.
+
+    Splits that the tables state are kept. If they state none, each subject gives the
+    lowest-hashing of its images (or concepts, or runs) for testing. Each subject without
+    validation images then does the same with its training images. Since the hash is of the
+    name and the seed alone, subjects who saw the same images give the same ones.
+    """
+    split = _stated(tables)
+    if not split:
+        split = {name: "train" for table in tables.values() for name in table.images}
+        split |= draw(tables.values(), split, "test", test_fraction, seed)
+    lacking = [t for t in tables.values() if all(split[name] != "val" for name in t.images)]
+    return split | draw(lacking, split, "val", val_fraction, seed)
+
+
+def shuffled(names: Iterable[str], purpose: str, seed: int) -> list[str]:
+    """In an order in which a name's place depends on no other name."""
+    return sorted(
+        names, key=lambda n: hashlib.sha256(f"{seed}/{purpose}/{n}".encode()).digest()
+    )
+
+
+def thinned(images: list[str], sides: list[str], fraction: float, seed: int) -> list[str]:
+    """`sides` with only a share of the training images, which holds any smaller share."""
+    trials = list(zip(images, sides, strict=True))
+    training = shuffled({name for name, side in trials if side == "train"}, "share", seed)
+    spare = set(training[max(2, round(fraction * len(training))) :])
+    return [UNUSED if side == "train" and name in spare else side for name, side in trials]
+
+
+def draw(
+    tables: Collection[Trials],
+    split: Mapping[str, str],
+    side: str,
+    fraction: float,
+    seed: int,
+    fewest: int = FEWEST_DRAWN,
+) -> dict[str, str]:
+    """The training images that each table gives to `side`, in whole groups."""
+    group, unit = dict[str, str](), "image"
+    if any(table.runs or table.blocks for table in tables):
+        pool = [name for name in split if split[name] == "train"]
+        group, unit = (
+            groups_to_test(tables, pool)
+            if side == "test"
+            else whole_groups(tables, pool, 0.6)
+        )
+    whole = unit not in ("concept", "image")
+    drawn: dict[str, str] = {}
+    for table in tables:
+        members = defaultdict(set)
+        for name, concept in zip(table.images, table.concepts or table.images, strict=True):
+            if split[name] == "train":
+                members[group[name] if whole else concept].add(name)
+        wanted = max(fewest, round(fraction * sum(map(len, members.values()))))
+        own: set[str] = set()
+        for key in shuffled(members, side, seed):
+            if len(own) < wanted:
+                own |= members[key]
+        drawn |= dict.fromkeys(own, side)
+    return drawn
+
+
+def _stated(tables: Mapping[str, Trials]) -> dict[str, str]:
+    """The splits in the tables, which must agree with one another."""
+    first: dict[str, tuple[str, Trials]] = {}
+    torn: dict[str, str] = {}
+    for table in tables.values():
+        for name, side in zip(table.images, table.splits or [], strict=False):
+            earlier, where = first.get(name, (UNUSED, table))
+            if earlier == UNUSED:
+                first[name] = side, table
+            elif side not in (earlier, UNUSED):
+                torn.setdefault(
+                    name, f"'{earlier}' in {where.source} and '{side}' in {table.source}"
+                )
+    if torn:
+        name, *others = torn
+        fault(
+            f"The image {name} (or a file with the same content) is on both sides of the "
+            f"split: {torn[name]}. {f'So are {listed(others)}. ' * bool(others)}That would "
+            "leak. Give each image one split, in all trials of all subjects."
+        )
+    split = {name: side for name, (side, _) in first.items()}
+    for table in tables.values():
+        if first and table.splits is None:
+            fault(
+                f"{table.source} has no split column, though other subjects' tables "
+                "do. Add it there, or remove it from all to have a split drawn."
+            )
+            split = dict.fromkeys(table.images, "train") | split
+    return split
+
+
+def check_sizes(table: Trials, split: Mapping[str, str]) -> None:
+    """Refuse a subject with too few images on some side to tell any apart."""
+    sides = [split[name] for name in set(table.images)]
+    train, val, test = map(sides.count, SPLITS)
+    if min(train, val, test) < 2:
+        fault(
+            f"{table.source} leaves {train} training, {val} validation and {test} test "
+            f"images, but each split needs at least 2 (one that is drawn takes at least "
+            f"{FEWEST_DRAWN}). Add images, or change the split column."
+        )

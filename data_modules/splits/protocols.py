@@ -1,0 +1,59 @@
+"""What is tested: one split, a fold of the images, or a run."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from data_modules.errors import InputError
+from data_modules.readers.base import Trials
+from data_modules.splits.draws import check_sizes, split_images
+from data_modules.splits.folds import Folds, image_fold, run_sides
+from data_modules.splits.groups import groups_to_test
+
+
+class Shares(NamedTuple):
+    """The shares of images to draw for each use, and the seed of those draws."""
+
+    train: float
+    val: float
+    test: float
+    seed: int
+
+
+def plan(
+    tables: Mapping[str, Trials],
+    chosen: Mapping[str, Trials],
+    shares: Shares,
+    folds: Folds | None,
+) -> tuple[dict[str, str], dict[str, list[str]], str]:
+    """The images' splits, those of the `chosen` subjects' trials, and the protocol."""
+    stated = any(table.splits for table in tables.values())
+    if folds:
+        count = folds.number(chosen)
+        if folds.fold and folds.fold > count:
+            raise InputError(
+                f"--data.fold is {folds.fold}, but there are {count} folds. Set it to a "
+                f"number from 1 to {count}."
+            )
+        aside = "; the data's own split is set aside" * stated
+        if folds.kind == "runs":
+            planned = {
+                subject: run_sides(table, folds.fold, shares.val)
+                for subject, table in chosen.items()
+                if folds.fold
+            }
+            protocol = f"leave-one-run-out over {count} runs, on images seen in training"
+            return {}, planned, protocol + aside
+        split, unit = image_fold(tables, count, folds.fold or 1, shares.val, shares.seed)
+        protocol = f"{count}-fold cross-validation by {unit}, on unseen images{aside}"
+        if not folds.fold:
+            return {}, {}, protocol
+    else:
+        split = split_images(tables, shares.val, shares.test, shares.seed)
+        protocol = "the data's own split, on unseen images"
+        if not stated:
+            unit = groups_to_test(tables.values(), list(split))[1]
+            protocol = f"one split drawn by {unit}, on unseen images"
+    for table in chosen.values():
+        check_sizes(table, split)
+    planned = {s: [split[name] for name in table.images] for s, table in chosen.items()}
+    return split, planned, protocol

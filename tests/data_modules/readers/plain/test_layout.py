@@ -1,0 +1,98 @@
+import pickle
+import unicodedata
+
+import numpy as np
+import pytest
+
+from data_modules import BrainDataModule, InputError
+from data_modules.readers.plain.layout import Plain
+
+CLEAN = "image,split,session\n00.png,train,1\n01.png,val,1\n02.png,test,2\n"
+SPELLINGS = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "capitals": CLEAN.upper(),
+    "spaces": CLEAN.replace(",", " , "),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "title": "Trials, by image name\n\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "quotes": "\n".join('"' + row.replace(",", '", "') + '"' for row in CLEAN.split()),
+    "index and more": ",rt,session,split,image\n0,,01,training,00.png\n"
+    "1,2,1.0,validation,images\\01.png\n2,,2e0,Test,./images/02.png",
+}
+
+
+def read(root, text):
+    (root / "sub-01/trials.csv").write_bytes(
+        text if isinstance(text, bytes) else text.encode()
+    )
+    return Plain(root).trials("sub-01")
+
+
+@pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(plain, text):
+    trials = read(plain, text)
+    assert trials.images == ["00.png", "01.png", "02.png"]
+    assert trials.splits == ["train", "val", "test"]
+    assert trials.sessions == ["1", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no column named 'image'"),
+        ("picture,split\n00.png,train", "no column named 'image'.*picture,split"),
+        ("image,split\n", "no rows"),
+        ("image,Image\n00.png,01.png", "'image' twice"),
+        (CLEAN.replace("val", "dev"), "line 3: the split is 'dev'"),
+        (CLEAN.replace("val", ""), "line 3: the column 'split' is empty"),
+        (CLEAN.replace("01.png", "a,b.png"), "line 3: more cells"),
+        (CLEAN.replace("02.png", "02"), "line 4: no such image.*extension"),
+        (CLEAN.replace("02.png", "../sub-01/trials.csv"), "no such image"),
+        (CLEAN.encode("utf-16"), "Save it as CSV UTF-8"),
+    ],
+)
+def test_a_faulty_table_gets_its_cause_named(plain, text, message):
+    with pytest.raises(InputError, match=rf"trials\.csv.*{message}"):
+        read(plain, text)
+
+
+def test_names_with_accents_spaces_and_folders_are_found(plain):
+    name = unicodedata.normalize("NFD", "my cats/é 1.png")
+    (plain / "images/my cats").mkdir()
+    (plain / "images/00.png").rename(plain / "images" / name)
+    assert read(plain, "image\nmy cats/\u00e9 1.png").images == [name]
+
+
+@pytest.mark.parametrize("dtype", [">f8", "f2", "i2", "u1"])
+def test_any_number_type_and_memory_order_gives_the_same_responses(plain, dtype):
+    values = np.random.default_rng(0).integers(0, 256, (80, 3, 2))
+
+    def prepared(array):
+        np.save(plain / "sub-01/responses.npy", array)
+        return BrainDataModule(plain).rows("train")[0].responses
+
+    expected = prepared(values.astype("f4"))
+    np.testing.assert_array_equal(
+        prepared(np.asfortranarray(values.astype(dtype))), expected
+    )
+
+
+def test_arrays_of_the_wrong_kind_are_refused_and_pickles_are_not_run(plain, trap):
+    path = plain / "sub-01/responses.npy"
+    whole = path.read_bytes()
+    for write in (
+        lambda: np.save(path, np.array([[trap]])),
+        lambda: path.write_bytes(pickle.dumps(trap)),
+        lambda: path.write_bytes(whole[:-100]),
+        lambda: np.save(path, np.zeros(80)),
+        lambda: np.save(path, np.zeros((80, 0))),
+        lambda: np.save(path, np.zeros((80, 2), complex)),
+        lambda: np.save(path, np.full((80, 2), "1")),
+    ):
+        write()
+        with pytest.raises(InputError, match=r"responses\.npy.*\(trials, voxels\)"):
+            Plain(plain).responses("sub-01")
+    assert not trap.path.exists()
