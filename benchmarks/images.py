@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 from benchmarks.by_hand import images as by_hand
 from benchmarks.data import Plain, write_images
-from benchmarks.timing import CPU, DEVICE, Timing, compared, timed
+from benchmarks.timing import CPU, DEVICE, Timed, Timing, compared, timed
 from hypbrena.cli import main
 
 RESPONSES = 200
@@ -42,7 +42,7 @@ def retrieve(counts: tuple[int, int], scratch: Path) -> Iterator[Timing]:
     options += ["--config=brena-small", "--trainer.max_epochs=1", f"--out={run}"]
     timed(main, ["fit", *options])
     np.save(new, np.random.default_rng(0).random((RESPONSES, 8, 10), np.float32))
-    ours = []
+    ours: list[Timed] = []
     for count in counts:
         # Each gallery has its own size of picture, so that they share no features.
         write_images(gallery := scratch / str(count), count, 64 + len(ours))

@@ -74,7 +74,7 @@ def train(run: Path, epochs: int, batch_size: int, file: Path) -> None:
                 p, (responses, None, ids, tokens.float(), weights, None), TOP_K
             )
             optimizer.zero_grad()
-            sum(terms.values()).backward()
+            torch.stack([*terms.values()]).sum().backward()
             optimizer.step()
         if (score := validate(p, *data["val"])) > best:
             best = score
