@@ -82,12 +82,12 @@ def on_top_of(base: Path, argv: list[str], trust: bool) -> list[str]:
     fixed = {"--data.inherited": json.dumps(inherited)}
     response = read_checkpoint(run.checkpoints / "best.ckpt")["shapes"]["response"]
     fixed |= {"--data.voxels": str(response[0])} if len(response) == 1 else {}
-    for word, following in pairwise([*argv, ""]):
-        flag, _, value = word.partition("=")
-        if flag in fixed and (value or following) != fixed[flag]:
+    words = [part for word in argv for part in word.split("=", 1)]
+    for flag, value in dict(pairwise(words)).items():
+        if flag in fixed and value not in (fixed[flag], "null"):
             raise InputError(
-                f"{flag} is {value or following}, but the weights of {base} need "
-                f"{fixed[flag]}. Leave it out, or train the base run again with that."
+                f"{flag} is {value}, but the weights of {base} need {fixed[flag]}. Leave "
+                "it out, or train the base run again with that."
             )
     flags = [f"{flag}={value}" for flag, value in fixed.items()]
     return [f"--config={json.dumps(options)}", *argv, *flags, f"--base={base.absolute()}"]
