@@ -1,9 +1,8 @@
-"""The DataModules: any layout's files to batches."""
+"""The DataModule that all others build on: any layout's files to batches."""
 
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -43,8 +42,7 @@ class BrainDataModule(Responses, LightningDataModule):
     @cached_property
     def label_table(self) -> LabelTable:
         """Those images' labels."""
-        place = Path(self.annotations).expanduser() if self.annotations else None
-        return read_labels(self.selection.layout, self.image_names, place)
+        return read_labels(self.selection.layout, self.image_names, self.annotations_path)
 
     @cached_property
     def targets(self) -> Targets:

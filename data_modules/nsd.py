@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from pathlib import Path
 
 from data_modules.brain import BrainDataModule
 from data_modules.errors import InputError
@@ -39,8 +38,7 @@ class NSDDataModule(BrainDataModule):
                 f"--data.roi is empty. Name a region, such as {GENERAL} or V1."
             )
         if isinstance(layout, NSDLayout):
-            elsewhere = Path(self.annotations).expanduser() if self.annotations else None
-            layout.options = Options(self.sessions, rois, elsewhere)
+            layout.options = Options(self.sessions, rois, self.annotations_path)
             layout.limits_sessions = True
         elif rois != (GENERAL,):
             raise InputError(

@@ -1,13 +1,13 @@
 """A subject's new responses, prepared as a finished run prepared its own."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from data_modules.cache import digest
-from data_modules.errors import InputError, listed
+from data_modules.errors import InputError, first_line, listed
 from data_modules.names import Spellings
 from data_modules.preparation import store
 from data_modules.preparation.exported import Exported
@@ -122,16 +122,12 @@ class Preparer:
                 faults = [f if i else NO_IMAGE for f, i in zip(faults, images, strict=True)]
             sessions = noted.get("session") if sessions is None else sessions
         else:
-            source, array = Path("The array"), np.asarray(responses)
+            source, array = Path("The array"), _as_array(responses)
             alone = array.ndim == len(self.shape) and array.shape[-1:] == self.shape[-1:]
             array = check_array(array[None] if alone else array, source)
             array, faults = in_model_order(array, source, intake), [""] * len(array)
         for name, given in (("images", images), ("sessions", sessions)):
-            if given is not None and len(given) != len(array):
-                raise InputError(
-                    f"There are {len(array):,} responses, but {len(given):,} {name}. Give "
-                    "one for each."
-                )
+            _check_each(name, given, len(array))
         new = NewTrials(
             [conformed(array, source, intake, self.shape)],
             [source],
@@ -208,3 +204,25 @@ class Preparer:
                 f"{self.subject} was trained on. Give them in the same units, and whitened "
                 "only if the run's data came whitened."
             )
+
+
+def _as_array(responses: Any) -> np.ndarray:
+    try:
+        return np.asarray(responses)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The responses do not make one array ({first_line(error)}). Give numbers "
+            "that NumPy can read, in the same shape for every trial."
+        ) from error
+
+
+def _check_each(name: str, given: object, trials: int) -> None:
+    """Refuse images or sessions that are not one for each trial."""
+    if isinstance(given, Sized) and not isinstance(given, str):
+        if len(given) != trials:
+            raise InputError(
+                f"There are {trials:,} responses, but {len(given):,} {name}. Give one "
+                "for each."
+            )
+    elif given is not None:
+        raise InputError(f"`{name}` is {given!r}. Give a list, with one for each response.")

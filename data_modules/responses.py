@@ -67,6 +67,11 @@ class Responses(DataOptions):
         folds = self.selection.folds
         return folds.number(self.selection.tables) if folds else 1
 
+    @property
+    def annotations_path(self) -> Path | None:
+        """Where the label files are, if the user has said."""
+        return Path(self.annotations).expanduser() if self.annotations else None
+
     def open_layout(self) -> Layout:
         """The reader. A data set's DataModule overrides this to hand it its options."""
         root = Path(self.root).expanduser()

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from data_modules.cache import digest, file_digest
+from data_modules.cache import digest, file_digests
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import SPLITS, UNUSED, Layout, Trials
 from data_modules.splits.draws import thinned
 from data_modules.splits.exclusions import final_sides
 from data_modules.splits.folds import Folds
-from data_modules.splits.groups import torn_units
+from data_modules.splits.groups import caution
 from data_modules.splits.protocols import Shares, plan
 from data_modules.subjects import Subjects, select_fold, select_subjects
 
@@ -76,17 +76,11 @@ class Selection:
         """Where the split lets something other than the image be decoded."""
         if self.folds and self.folds.kind == "runs":
             return []
-        torn = {s: torn_units(self.tables[s], sides) for s, sides in self.planned.items()}
-        remedy = "Give the design more of them, and leave out --data.split_by"
-        if self.has_stated_split:
-            remedy = "Give each to one split, or remove the column 'split'"
-        return [
-            f"{name}: the split puts {count:,} {unit}{'s' * (count > 1)} with images of "
-            f"{'their' if count > 1 else 'its'} own into both training and test, so what "
-            f"a {unit}'s trials have in common can pass for decoding. {remedy}."
-            for name, (count, unit) in torn.items()
-            if count
-        ]
+        found = (
+            caution(self.tables[s], sides, self.has_stated_split)
+            for s, sides in self.planned.items()
+        )
+        return [f"{s}: {text}" for s, text in zip(self.planned, found, strict=True) if text]
 
     def subjects_of(self, side: str) -> list[str]:
         """The subjects whose rows make up the split `side`."""
@@ -103,7 +97,7 @@ class Selection:
     def fingerprint(self, subject: str) -> str:
         """A digest of the subject's responses, trials and split."""
         table, sides = self.tables[subject], self.sides[subject]
-        files = [file_digest(path) for path in self.layout.sources(subject)]
+        files = file_digests(self.layout.sources(subject))
         return digest(
             [files, self.layout.settings(subject), table.images, table.sessions, sides]
         )
@@ -155,7 +149,7 @@ def select(
     tables = {subject: layout.trials(subject) for subject in peers}
     names = sorted({name for table in tables.values() for name in table.images})
     identity = dict(zip(names, layout.images.identities(names), strict=True))
-    tables = merge_copies(tables, identity)
+    tables = _merge_copies(tables, identity)
     own = {subject: tables[subject] for subject in chosen}
     split, planned, protocol = plan(tables, own, shares, folds)
     for subject, sides in planned.items():
@@ -190,7 +184,7 @@ def _copies(identity: Mapping[str, str]) -> dict[str, str]:
     return {name: first[its] for name, its in identity.items() if first[its] != name}
 
 
-def merge_copies(
+def _merge_copies(
     tables: Mapping[str, Trials], identity: Mapping[str, str]
 ) -> dict[str, Trials]:
     """Files with the same content are one image, under the first of their names."""

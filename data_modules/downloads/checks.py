@@ -35,12 +35,11 @@ class Checksum(NamedTuple):
 
 def _digest(path: Path, checksum: Checksum) -> str:
     digest = hashlib.new(checksum.algorithm, usedforsecurity=False)
-    empty, size = digest.copy(), path.stat().st_size
+    empty = digest.copy()
     if not checksum.part:
-        for chunk in _chunks(path, 0, size):
-            digest.update(chunk)
-        return digest.hexdigest()
-    for start in range(0, size, checksum.part):
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, empty.copy).hexdigest()
+    for start in range(0, path.stat().st_size, checksum.part):
         part = empty.copy()
         for chunk in _chunks(path, start, checksum.part):
             part.update(chunk)
@@ -82,7 +81,7 @@ def _open_as(path: Path, suffix: str) -> None:
         raise ValueError("it is a web page")
 
 
-def fault(path: Path, suffix: str, size: int, checksum: Checksum | None) -> str | None:
+def mismatch(path: Path, suffix: str, size: int, checksum: Checksum | None) -> str | None:
     """What is wrong with the file, if anything, as the end of a sentence about it."""
     if not path.is_file():
         return "is not a file"

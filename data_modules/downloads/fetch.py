@@ -11,7 +11,7 @@ from rich import progress
 from rich.filesize import decimal
 
 from data_modules.downloads.archives import BadArchiveError, unpack
-from data_modules.downloads.checks import fault
+from data_modules.downloads.checks import mismatch
 from data_modules.downloads.destination import Destination, in_the_way, place
 from data_modules.downloads.plan import Item, Plan
 from data_modules.downloads.servers import Remote, Servers
@@ -30,9 +30,9 @@ class _Job(NamedTuple):
     def held(self) -> int:
         return self.part.stat().st_size if self.part.exists() else 0
 
-    def fault(self, path: Path) -> str | None:
+    def mismatch(self, path: Path) -> str | None:
         suffix = Path(self.item.path).suffix
-        return fault(path, suffix, self.remote.size, self.remote.checksum)
+        return mismatch(path, suffix, self.remote.size, self.remote.checksum)
 
     def discard(self, why: object) -> InputError:
         self.part.unlink()
@@ -54,7 +54,7 @@ def _survey(
         job = _Job(item, remote, destination.part(item, (remote.size, remote.version)))
         if item.unpacks_to or not os.path.lexists(target):
             jobs.append(job)
-        elif why := job.fault(target):
+        elif why := job.mismatch(target):
             raise in_the_way(target, f"it {why}")
         else:
             destination.record(item, {target: None})
@@ -74,7 +74,7 @@ def _peak(jobs: Sequence[_Job]) -> float:
 
 def _finish(job: _Job, destination: Destination) -> None:
     """Check what arrived, and only then give it its name."""
-    if why := job.fault(job.part):
+    if why := job.mismatch(job.part):
         raise job.discard(why)
     if not job.item.unpacks_to:
         place(job.part, target := destination.root / job.item.path)

@@ -5,6 +5,7 @@ the later steps go on with whatever could be read.
 """
 
 from collections import Counter
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -193,14 +194,10 @@ class Inspection:
             subject.reliability = split_half(blocks, table, cropped, training)
 
     def _labels(self, images: list[str]) -> None:
-        place = self._data.annotations
-        try:
-            table = read_labels(
-                self.layout, images, Path(place).expanduser() if place else None
-            )
-        except NoLabels:
-            return
-        self.labels = table.names
+        with suppress(NoLabels):
+            self.labels = read_labels(
+                self.layout, images, self._data.annotations_path
+            ).names
 
 
 class _Readable:

@@ -1,4 +1,4 @@
-"""The settings for cutting recordings into epochs, and MNE's cleaning before that."""
+"""Filtering and re-referencing by MNE, and the limits that reject an epoch."""
 
 from dataclasses import dataclass
 from typing import Any

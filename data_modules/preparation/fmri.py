@@ -41,15 +41,15 @@ def fit_statistics(
     groups = [training[sessions[training] == name] for name in names] + [training]
     mean, deviation = np.empty((2, len(groups), responses.shape[1]))
     for row, trials in enumerate(groups):
-        width = max(1, 2**22 // len(trials))
-        for start in range(0, responses.shape[1], width):
-            voxels = slice(start, start + width)
-            block = responses[trials, voxels].astype(np.float64)
-            # Measured from the first trial, a constant voxel is exactly 0 throughout.
-            first = block[0].copy()
-            block -= first
-            mean[row, voxels] = first + block.mean(0)
-            deviation[row, voxels] = block.std(0)
+        # Measured from the first trial, a constant voxel is exactly 0 throughout.
+        first = responses[trials[0]].astype(np.float64)
+        sums = np.zeros((2, len(first)))
+        for some in np.array_split(trials, 1 + len(trials) * len(first) // 2**17):
+            block = responses[some] - first
+            sums += block.sum(0), np.einsum("ij,ij->j", block, block)
+        shift, squares = sums / len(trials)
+        mean[row] = first + shift
+        deviation[row] = np.sqrt(np.maximum(squares - shift**2, 0))
     return Statistics(names, mean, deviation)
 
 

@@ -135,7 +135,9 @@ def model_rows(
     return upsample(x, math.prod(shape)).reshape(-1, *shape)
 
 
-def _repeats(images: np.ndarray, rows: np.ndarray, first: int | None) -> list[np.ndarray]:
+def _first_repeats(
+    images: np.ndarray, rows: np.ndarray, first: int | None
+) -> list[np.ndarray]:
     """The rows of each image, by name, cut to the `first` so many."""
     groups = repeats(images, rows)
     if first and first > (most := max(map(len, groups))):
@@ -158,7 +160,7 @@ def _write(
         sessions = np.full_like(sessions, "1")
     sides = np.array(split)
     groups = {
-        side: _repeats(
+        side: _first_repeats(
             images, rows, recipe.test_repeats if side == "test" else recipe.repeats
         )
         for side in SPLITS

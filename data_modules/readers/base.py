@@ -71,6 +71,8 @@ class Trials:
         runs: The run, under a name that no other session's run has, if known.
         blocks: The same for blocks within runs. With neither, sessions may stand in.
         timed: Whether drawn splits keep runs or blocks whole, where the design allows it.
+        centred: Whether each session is normalised by its own training trials, if it has
+            enough of them.
     """
 
     source: Path
@@ -81,6 +83,7 @@ class Trials:
     runs: list[str] | None = None
     blocks: list[str] | None = None
     timed: bool = False
+    centred: bool = True
 
     def check_rows(self, source: Path, blocks: list[np.ndarray]) -> None:
         """Refuse responses from `source` that do not have a row for each trial."""

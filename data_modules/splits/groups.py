@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from data_modules.preparation.fmri import FEWEST_TRIALS
 from data_modules.readers.base import Trials
 
 _UNITS = ("run", "block")
@@ -42,23 +43,64 @@ def groups_to_test(
     return whole_groups(tables, pool, 0.45)
 
 
-def torn_units(table: Trials, sides: Sequence[str]) -> tuple[int, str]:
-    """How many runs, or else blocks, with images of their own are trained on and tested.
+def caution(table: Trials, sides: Sequence[str], stated: bool) -> str | None:
+    """What to tell the user if a split, `stated` or drawn, cuts through such groups."""
+    count, unit = _torn_units(table, sides)
+    remedy = "Give the design more of them, and leave out --data.split_by"
+    if stated:
+        remedy = "Give each to one split, or remove the column 'split'"
+    if not count:
+        count, unit = _torn_sessions(table, sides), "session"
+        remedy = (
+            f"Use --data.normalisation session, with {FEWEST_TRIALS} training trials in "
+            "each, or give each to one split in a column 'split'"
+        )
+    if not count:
+        return None
+    return (
+        f"the split puts {count:,} {unit}{'s' * (count > 1)} with images of "
+        f"{'their' if count > 1 else 'its'} own into both training and test, so what "
+        f"a {unit}'s trials have in common can pass for decoding. {remedy}."
+    )
+
+
+def _torn_units(table: Trials, sides: Sequence[str]) -> tuple[int, str]:
+    """How many runs, or else blocks, with images of their own are trained on and tested."""
+    for unit in _UNITS:
+        if getattr(table, f"{unit}s") and (torn := _torn(table, sides, unit)):
+            return len(torn), _called([table], unit)
+    return 0, ""
+
+
+def _torn_sessions(table: Trials, sides: Sequence[str]) -> int:
+    """The same for sessions whose offset the normalisation leaves in their trials."""
+    trials = zip(table.sessions, sides, strict=True)
+    training = Counter(session for session, side in trials if side == "train")
+    offset = {
+        name
+        for name, session in zip(table.images, table.sessions, strict=True)
+        if not table.centred or training[session] < FEWEST_TRIALS
+    }
+    torn = _torn(table, sides, "session") if offset else []
+    return sum(not offset.isdisjoint(images) for images in torn)
+
+
+def _torn(table: Trials, sides: Sequence[str], unit: str) -> list[set[str]]:
+    """The images of each `unit` that is both trained on and tested.
 
     Those that show the same images count as one, unless that takes in most images.
     """
-    table, pool = replace(table, concepts=None, timed=True), sorted(set(table.images))
-    for unit in _UNITS:
-        if not getattr(table, f"{unit}s"):
-            continue
-        group = _linked([table], pool, unit)
-        sizes, found = Counter(group.values()), defaultdict(set)
-        for name, side in zip(table.images, sides, strict=True):
-            found[group[name]].add("train" if side == "val" else side)
-        small = (key for key, size in sizes.items() if size <= 0.6 * len(pool))
-        if count := sum(found[key] >= {"train", "test"} for key in small):
-            return count, _called([table], unit)
-    return 0, ""
+    pool = sorted(set(table.images))
+    group = _linked([replace(table, concepts=None, timed=True)], pool, unit)
+    members, found = defaultdict(set), defaultdict(set)
+    for name, side in zip(table.images, sides, strict=True):
+        members[group[name]].add(name)
+        found[group[name]].add("train" if side == "val" else side)
+    return [
+        images
+        for key, images in members.items()
+        if len(images) <= 0.6 * len(pool) and found[key] >= {"train", "test"}
+    ]
 
 
 def _called(tables: Iterable[Trials], unit: str) -> str:

@@ -8,6 +8,7 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from data_modules import (
     BrainDataModule,
@@ -157,7 +158,7 @@ def test_cached_epochs_that_lack_their_covariance_export_the_same(things, cache,
     ThingsEEGDataModule(things("raw")).export(1, tmp_path / "first")
     for path in list(cache.rglob("covariance.npy")):
         about = json.loads(path.with_name("about.json").read_text())
-        del about["sizes"][path.name]
+        del about["sizes"][path.name], about["crcs"][path.name]
         path.with_name("about.json").write_text(json.dumps(about))
         path.unlink()
     ThingsEEGDataModule(things("raw")).export(1, tmp_path / "second")
@@ -233,6 +234,10 @@ def test_what_does_not_fit_is_refused(plain, streams, tmp_path, trap):
         (lambda: preparer.prepare(np.ones((3, 6)), ["a"]), "3 responses, but 1 images"),
         (lambda: preparer.read(few, plain / "sub-01/trials.csv"), "3 rows, but.*80"),
         (lambda: preparer.read(file, split="test"), "no usable trials in the split"),
+        (lambda: preparer.prepare([[1.0, 2.0], [3.0]]), "same shape for every trial"),
+        (lambda: preparer.prepare(torch.ones(2, requires_grad=True)), "make one array"),
+        (lambda: preparer.prepare(np.load(file), sessions=1), "`sessions` is 1"),
+        (lambda: preparer.prepare(np.load(file)[0], "a.png"), "`images` is 'a.png'"),
         (lambda: preparer.read(file, split="dev"), "Write train, val or test"),
         (lambda: preparer.read(next(streams.rglob("*.fif"))), "this subject's arrays"),
         (lambda: preparer.read(plain / "labels.csv"), "no known kind"),

@@ -5,19 +5,18 @@ Its own test images came without responses, and are not used.
 """
 
 import re
+from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from data_modules.cache import cached, digest, file_digest
 from data_modules.errors import AGAIN, InputError, listed, reading
-from data_modules.files import write_rows
 from data_modules.images import ImageBrick, Stored, StoredImages
 from data_modules.pickles import load_dict
 from data_modules.readers.base import Trials
-from data_modules.readers.nsd.base import NSDLayout, image_names, number
+from data_modules.readers.nsd.base import NSDLayout, cached_betas, image_names, number
 from data_modules.readers.nsd.design import find_file, read_design, shared_images
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, STANDARD, Region, atlas_regions
@@ -169,17 +168,9 @@ class Algonauts(NSDLayout):
     def responses(self, subject: str) -> list[np.ndarray]:
         rows = self._rows(subject)
 
-        def extract(folder: Path) -> None:
+        def chunks() -> Iterator[np.ndarray]:
             halves, mask = self._halves(subject), self.mask(subject)
-            chunks = (
-                np.hstack([half[part] for half in halves], dtype=np.float32)[:, mask]
-                for part in np.array_split(rows, 1 + len(rows) // _STEP)
-            )
-            write_rows(folder / "betas.npy", len(rows), chunks)
+            for part in np.array_split(rows, 1 + len(rows) // _STEP):
+                yield np.hstack([half[part] for half in halves], dtype=np.float32)[:, mask]
 
-        key = {
-            "sources": [file_digest(path) for path in self.sources(subject)],
-            "rois": self.settings(subject),
-            "rows": digest(rows.tolist()),
-        }
-        return [np.load(cached("betas", key, extract) / "betas.npy", mmap_mode="r")]
+        return cached_betas(self.key(subject, rows), len(rows), chunks())

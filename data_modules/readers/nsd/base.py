@@ -6,13 +6,15 @@ id). Every reader converts once, and names an image by its NSD id in five digits
 
 import logging
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from data_modules.cache import cached, digest, file_digests
 from data_modules.errors import AGAIN, InputError
+from data_modules.files import write_rows
 from data_modules.readers.base import Layout
 from data_modules.readers.intake import Intake
 from data_modules.readers.nsd.rois import GENERAL, Region, find_region
@@ -70,6 +72,14 @@ def number(subject: str) -> int:
 def image_names(ids: Iterable[int]) -> list[str]:
     """The names of the images with these NSD ids."""
     return [f"{nsd_id:05d}" for nsd_id in ids]
+
+
+def cached_betas(
+    key: Mapping[str, object], count: int, chunks: Iterable[np.ndarray]
+) -> list[np.ndarray]:
+    """`Layout.responses` from the cache. Only the first time are `chunks` read."""
+    entry = cached("betas", key, lambda new: write_rows(new / "betas.npy", count, chunks))
+    return [np.load(entry / "betas.npy", mmap_mode="r")]
 
 
 class NSDLayout(Layout):
@@ -137,6 +147,12 @@ class NSDLayout(Layout):
                 f"--data.roi. If it should be there, the file is at fault. {AGAIN}"
             )
         return np.asarray(mask)
+
+    def key(self, subject: str, rows: np.ndarray | None = None) -> dict[str, object]:
+        """What decides the betas: the files, the regions and any choice of `rows`."""
+        files = file_digests(self.sources(subject))
+        chosen = {} if rows is None else {"rows": digest(rows.tolist())}
+        return {"sources": files, "rois": self.settings(subject), **chosen}
 
     def columns(self, subject: str) -> Columns:
         """The coordinates and the regions of each column of `responses`."""

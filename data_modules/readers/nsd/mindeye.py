@@ -10,13 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_modules.cache import cached, digest, file_digest
+from data_modules.cache import digest, file_digests
 from data_modules.errors import AGAIN, InputError, listed, reading
-from data_modules.files import write_rows
 from data_modules.images import ImageBrick, Stored, StoredImages
 from data_modules.progress import track
 from data_modules.readers.base import SIMULATED, Trials
-from data_modules.readers.nsd.base import RELEASES, NSDLayout, image_names, number
+from data_modules.readers.nsd.base import (
+    RELEASES,
+    NSDLayout,
+    cached_betas,
+    image_names,
+    number,
+)
 from data_modules.readers.nsd.design import TRIALS, find_file, read_design
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, Region
@@ -226,12 +231,9 @@ class MindEye(NSDLayout):
                 )
             return rows[: sample.repeats].astype(np.float32)
 
-        def extract(folder: Path) -> None:
-            shown = track(samples, len(samples), f"Reading the betas of {subject}")
-            count = sum(sample.repeats for sample in samples)
-            write_rows(folder / "betas.npy", count, map(real_rows, shown))
-
-        files = {path: file_digest(path) for path in self.sources(subject)}
+        paths = self.sources(subject)
+        files = dict(zip(paths, file_digests(paths), strict=True))
         rows = [(files[s.voxels.path], s.voxels.member, s.repeats) for s in samples]
-        entry = cached("betas", {"samples": digest(rows)}, extract)
-        return [np.load(entry / "betas.npy", mmap_mode="r")]
+        count = sum(sample.repeats for sample in samples)
+        shown = track(samples, len(samples), f"Reading the betas of {subject}")
+        return cached_betas({"samples": digest(rows)}, count, map(real_rows, shown))

@@ -9,13 +9,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from data_modules.cache import cached, digest, file_digest
 from data_modules.errors import AGAIN, InputError, reading
-from data_modules.files import write_rows
 from data_modules.images import ImageBrick
 from data_modules.progress import track
 from data_modules.readers.base import Trials
-from data_modules.readers.nsd.base import NSDLayout, image_names, number
+from data_modules.readers.nsd.base import NSDLayout, cached_betas, image_names, number
 from data_modules.readers.nsd.rois import GENERAL, Region
 from data_modules.readers.nsd.tars import read_array, read_samples, shards
 
@@ -175,12 +173,4 @@ class MindEye2(NSDLayout):
                     span = betas[part[0] : part[-1] + 1]
                 yield span[part - part[0]][:, mask].astype(np.float32)
 
-        key = {
-            "sources": [file_digest(path) for path in self.sources(subject)],
-            "rois": self.settings(subject),
-            "rows": digest(rows.tolist()),
-        }
-        entry = cached(
-            "betas", key, lambda new: write_rows(new / "betas.npy", len(rows), chunks())
-        )
-        return [np.load(entry / "betas.npy", mmap_mode="r")]
+        return cached_betas(self.key(subject, rows), len(rows), chunks())

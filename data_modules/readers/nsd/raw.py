@@ -1,6 +1,7 @@
 """The Natural Scenes Dataset as its authors publish it, with betas at 1.8 mm."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from data_modules.cache import cached, file_digest
 from data_modules.errors import AGAIN, InputError, reading
-from data_modules.files import write_rows
 from data_modules.images import ImageBrick
 from data_modules.progress import track
 from data_modules.readers.base import Trials
 from data_modules.readers.intake import Intake
-from data_modules.readers.nsd.base import NSDLayout, image_names, number
+from data_modules.readers.nsd.base import NSDLayout, cached_betas, image_names, number
 from data_modules.readers.nsd.design import Design, find_file, read_design
 from data_modules.readers.nsd.paths import (
     BEHAVIOUR,
@@ -182,18 +181,15 @@ class RawNSD(NSDLayout):
                     )
 
     def responses(self, subject: str) -> list[np.ndarray]:
+        sessions = self.response_files(subject)
+        count = len(sessions) * self._session_length(subject)
         pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
 
-        def extract(folder: Path) -> None:
-            sessions = self.response_files(subject)
-            count = len(sessions) * self._session_length(subject)
+        def chunks() -> Iterator[np.ndarray]:
             betas = pool.map(partial(read_session, mask=self.mask(subject)), sessions)
-            shown = track(betas, len(sessions), f"Reading the betas of {subject}")
-            write_rows(folder / "betas.npy", count, shown)
+            yield from track(betas, len(sessions), f"Reading the betas of {subject}")
 
         try:
-            files = list(pool.map(file_digest, self.sources(subject)))
-            key = {"sources": files, "rois": self.settings(subject)}
-            return [np.load(cached("betas", key, extract) / "betas.npy", mmap_mode="r")]
+            return cached_betas(self.key(subject), count, chunks())
         finally:
             pool.shutdown(cancel_futures=True)

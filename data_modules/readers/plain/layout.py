@@ -85,7 +85,7 @@ class Plain(Layout):
         offsets = not self.centres_sessions or min(sizes) < 2 * FEWEST_TRIALS
         if offsets and len(sizes) > 1 and not (trials.runs or trials.blocks):
             trials = replace(trials, blocks=trials.sessions)
-        return replace(trials, timed=self.keeps_whole)
+        return replace(trials, timed=self.keeps_whole, centred=self.centres_sessions)
 
     def _find(self, listing: Listing) -> list[str]:
         written = listing.columns["image"]

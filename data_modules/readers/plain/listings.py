@@ -25,6 +25,7 @@ SPLIT_WORDS = {
 
 _COLUMNS = ("image", "stim_file", "split", "session", "concept", "run", "block", "file")
 _TIMES = ("onset", "sample")
+_OPTIONAL = ("split", "concept", "run", "block")
 
 
 @dataclass(frozen=True)
@@ -218,6 +219,3 @@ def as_trials(
     )
     source = listings[0].source if len(tables) == 1 else listings[0].source.parent
     return Trials(source, images, split, joined["session"], concept, run, block)
-
-
-_OPTIONAL = ("split", "concept", "run", "block")

@@ -64,6 +64,12 @@ def read_block(entry: Path, side: str, source: Path) -> Block:
     )
 
 
+def images_by_code(names: list[str]) -> dict[int | str, str]:
+    """The image for each entry that `Block.shown` may have, from one side's `names`."""
+    codes: dict[int | str, str] = dict(enumerate(names, 1))
+    return codes | {name.split("/", 1)[1]: name for name in names}
+
+
 def sample_times(source: Path, stored: Sequence[float], samples: int) -> list[float]:
     """The times of the samples. Several layouts crop the baseline but keep its times."""
     times = np.round(np.asarray(stored, float), 6)
@@ -186,8 +192,7 @@ class ThingsEEG(Layout):
 
     def _pair(self, block: Block) -> list[str]:
         rows = self.images.rows[block.side]
-        image: dict[int | str, str] = dict(enumerate(rows, 1))
-        image |= {name.split("/", 1)[1]: name for name in rows}
+        image = images_by_code(rows)
         if unknown := sorted(set(block.shown) - set(image)):
             raise InputError(
                 f"{block.source} has trials for {len(set(block.shown)):,} images, such as "

@@ -39,7 +39,7 @@ _COVARIANCE = "covariance.npy"
 _KEYS = ("raw_eeg_data", "ch_names", "sfreq")
 
 
-class Recording(NamedTuple):
+class RawEpochs(NamedTuple):
     """One file's kept epochs, before whitening, by ascending event code."""
 
     epochs: Tensor
@@ -72,7 +72,7 @@ def choose_trials(codes: np.ndarray, most: int, source: Path) -> np.ndarray:
 
 def cut_recording(
     content: dict[str, Any], source: Path, side: str, **timing: float
-) -> Recording:
+) -> RawEpochs:
     """Cut a raw file's content into epochs. `timing` goes to `eeg.epoching`."""
     with reading(source, "a raw recording with a stim channel", AGAIN):
         signal, names = content["raw_eeg_data"], list(map(str, content["ch_names"]))
@@ -101,7 +101,7 @@ def cut_recording(
     axes = Axes(
         [names[i] for i in channels], times, "raw", "MVNN fitted on training trials"
     )
-    return Recording(epochs, codes[kept], axes, counts)
+    return RawEpochs(epochs, codes[kept], axes, counts)
 
 
 def _prepare_session(sources: tuple[Path, Path], folder: Path) -> None:

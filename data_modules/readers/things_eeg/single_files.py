@@ -8,6 +8,7 @@ from data_modules.errors import InputError, listed, reading
 from data_modules.pickles import load_dict
 from data_modules.readers.intake import Intake
 from data_modules.readers.plain.subject_files import files_in
+from data_modules.readers.things_eeg.base import images_by_code
 from data_modules.readers.things_eeg.pickled import PreprocessedThingsEEG, UBPThingsEEG
 from data_modules.readers.things_eeg.raw import cut_recording
 
@@ -53,8 +54,7 @@ def read_file(path: Path, intake: Intake) -> tuple[np.ndarray, list[str]]:
             epochs = np.concatenate([chunk.astype(np.float32) for chunk in chunks])
     intake.axes.check_same(Path("the run"), axes, path)
     names = intake.codes[side]
-    image: dict[int | str, str] = dict(enumerate(names, 1))
-    image |= {name.split("/", 1)[1]: name for name in names}
+    image = images_by_code(names)
     if unknown := sorted(set(shown) - set(image)):
         raise InputError(
             f"{path} has trials of {listed(unknown, 3)}, but the run knows {len(names):,} "

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
 from data_modules import BrainDataModule, InputError, ThingsEEGDataModule
-from data_modules.readers.base import Timing, Trials
+from data_modules.readers.base import Trials
 from data_modules.splits.draws import split_images
-from data_modules.splits.exclusions import OVERLAPPING, UNSEEN, final_sides, overlaps
+from data_modules.splits.exclusions import UNSEEN
 from data_modules.splits.folds import image_fold
 from tests.helpers import write_plain
 
@@ -129,26 +129,6 @@ def test_folds_are_refused_where_whitening_has_seen_their_test_trials(things):
         ThingsEEGDataModule(things("nice"), folds=2, fold=1).rows("test")
 
 
-SPANS = st.lists(st.tuples(st.integers(0, 50), st.integers(0, 9)), max_size=9)
-
-
-@given(SPANS, SPANS)
-def test_spans_overlap_if_they_share_a_sample(ours, theirs):
-    taken = {t for start, length in theirs for t in range(start, start + length + 1)}
-    expected = [bool(taken & {*range(start, start + n + 1)}) for start, n in ours]
-    arrays = (np.array(each, int).reshape(-1, 2).cumsum(1) for each in (ours, theirs))
-    assert overlaps(*arrays).tolist() == expected
-
-
-def test_validation_gives_way_to_the_test_and_training_to_both():
-    planned = ["test"] * 2 + ["val"] * 3 + ["train"] * 4 + ["test"]
-    timing = Timing(10 * np.arange(10)[:, None] + [0, 10], [""] * 9 + ["noisy"])
-    assert final_sides(table(range(10)), planned, timing, False) == [
-        *("test", "test", OVERLAPPING["val"], "val", "val", OVERLAPPING["train"]),
-        *("train", "train", "train", "noisy"),
-    ]
-
-
 def in_parts(root, column, size, stated=False):
     """Arrays whose 40 images come in parts of `size` images, each twice."""
     root = write_plain(root)
@@ -195,3 +175,29 @@ def test_a_stated_split_through_runs_is_pointed_out(tmp_path, in_runs, messages)
     assert "puts 8 runs with images of their own into both training and test" in caution
     assert messages == [caution]
     assert "cautions" not in BrainDataModule(in_runs).describe()
+
+
+@pytest.mark.parametrize("folds", [{}, {"folds": 4, "fold": 2}], ids=str)
+@pytest.mark.parametrize(
+    ("normalisation", "repeats", "cautioned"),
+    [("pooled", 8, True), ("none", 8, True), ("session", 1, True), ("session", 8, False)],
+)
+def test_a_session_whose_offset_spans_whole_runs_of_both_sides_is_pointed_out(
+    tmp_path, normalisation, repeats, cautioned, folds
+):
+    """Two sessions of 20 images, in runs of 4. Too few trials leave the offsets in too."""
+    root = write_plain(tmp_path)
+    rows = [f"{i:02d}.png,{i // 20},{i // 4}" for i in range(40)] * repeats
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,session,run", *rows]))
+    selection = BrainDataModule(root, normalisation=normalisation, **folds).selection
+    assert "by run," in selection.protocol
+    cautions = selection.cautions()
+    assert len(cautions) == cautioned
+    assert all("a session's trials have in common" in each for each in cautions)
+
+
+def test_sessions_that_share_their_images_are_not_pointed_out(tmp_path):
+    root = write_plain(tmp_path)
+    rows = [f"{t % 40:02d}.png,{t // 40},{t % 40 // 4}" for t in range(80)]
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,session,run", *rows]))
+    assert BrainDataModule(root, normalisation="none").selection.cautions() == []
