@@ -29,9 +29,15 @@ _CHATTER = (
 
 
 class _Say(logging.Handler):
+    """Prints each message, but not twice in a row, as each fold's reader would have it."""
+
+    last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Note: " if record.levelno >= logging.WARNING else ""
-        say(prefix + record.getMessage())
+        text = "Note: " * (record.levelno >= logging.WARNING) + record.getMessage()
+        if text != self.last:
+            say(text)
+        self.last = text
 
 
 def calm() -> None:
