@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from isal import isal_zlib
 
 from data_modules.errors import InputError
 
@@ -86,3 +87,12 @@ def write_rows(path: Path, count: int, chunks: Iterable[np.ndarray]) -> None:
                 header["shape"] = (count, *chunk.shape[1:])
                 np.lib.format.write_array_header_1_0(file, header)
             file.write(chunk.data)
+
+
+def file_crc(path: Path) -> int:
+    """The CRC-32 by which a written file is later known to be whole."""
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(2**18):
+            crc = isal_zlib.crc32(block, crc)
+    return crc

@@ -12,10 +12,11 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from data_modules.cache import digest, file_digest, file_digests, part_digests
+from data_modules.cache import digest
+from data_modules.decoding import decode
+from data_modules.digests import file_digest, file_digests, part_digests
 from data_modules.errors import InputError, listed, reading
-from data_modules.names import Spellings, files_below, is_image, loosely
-from data_modules.pictures import decode
+from data_modules.names import Spellings, files_below, is_image
 
 _ELSEWHERE = "If the images are elsewhere, name the place with --data.images."
 
@@ -77,7 +78,7 @@ class ImageFolder(Images):
 
     @cached_property
     def _spellings(self) -> Spellings:
-        return Spellings(self._files, self.folder)
+        return Spellings(self._files, self.folder, [self.folder.name])
 
     def names(self) -> list[str]:
         """All the images, in order of name, without hidden files and other junk."""
@@ -91,10 +92,7 @@ class ImageFolder(Images):
 
     def find(self, written: str) -> str | None:
         """The file that a table means, with or without the folder's own name in front."""
-        first, _, inside = loosely(written).partition("/")
-        if (name := self._spellings.find(written)) or first != loosely(self.folder.name):
-            return name
-        return self._spellings.find(inside)
+        return self._spellings.find(written)
 
     def identities(self, names: Sequence[str]) -> list[str]:
         return file_digests([self.folder / name for name in names])

@@ -11,7 +11,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from data_modules.cache import cached, file_digest
+from data_modules.cache import cached
+from data_modules.digests import file_digest
 from data_modules.errors import InputError, fault, listed, reading
 from data_modules.images import ImageFolder
 from data_modules.readers.base import Layout

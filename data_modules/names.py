@@ -47,16 +47,27 @@ def is_image(name: str) -> bool:
 
 
 class Spellings:
-    """Names that are found whatever their case, accents' form and slashes."""
+    """Names that are found whatever their case, accents' form and slashes.
 
-    def __init__(self, names: Iterable[str], place: Path) -> None:
-        self.place = place
+    The name of one of `folders` may be written in front.
+    """
+
+    def __init__(
+        self, names: Iterable[str], place: Path, folders: Iterable[str] = ()
+    ) -> None:
+        self.place, self._folders = place, set(map(loosely, folders))
         self._alike = defaultdict(list)
         for name in names:
             self._alike[loosely(name)].append(name)
 
     def find(self, written: str) -> str | None:
         """The name that is meant, if there is one."""
+        first, _, inside = written.replace("\\", "/").removeprefix("./").partition("/")
+        if (name := self._find(written)) or loosely(first) not in self._folders:
+            return name
+        return self._find(inside)
+
+    def _find(self, written: str) -> str | None:
         names = self._alike.get(loosely(written), [])
         if len(names) > 1 and written not in names:
             raise InputError(

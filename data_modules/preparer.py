@@ -47,7 +47,9 @@ class Preparer:
 
     def __init__(self, exported: Exported) -> None:
         self._own, self.subject, self.shape = exported, exported.subject, exported.shape
-        self._spellings = Spellings(exported.known.names, Path("the run"))
+        self._spellings = Spellings(
+            exported.known.names, Path("the run"), ("images", "stimuli")
+        )
 
     @classmethod
     def load(
@@ -140,10 +142,7 @@ class Preparer:
 
     def _name(self, written: str) -> str:
         """The run's name for an image, which a table may write after the images' folder."""
-        first, _, inside = written.replace("\\", "/").removeprefix("./").partition("/")
         name = self._spellings.find(written)
-        if not name and first.casefold() in ("images", "stimuli"):
-            name = self._spellings.find(inside)
         return self._own.known.names[name] if name else written
 
     def _sides(self, images: list[str], stated: list[str] | None) -> list[str]:

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from data_modules.cache import digest, file_digests
+from data_modules.cache import digest
+from data_modules.digests import file_digests
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import SPLITS, UNUSED, Layout, Trials
 from data_modules.splits.draws import thinned

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from data_modules.cache import file_digest
+from data_modules.digests import file_digest
 from data_modules.errors import InputError, first_line
 
 

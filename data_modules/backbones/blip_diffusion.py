@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from data_modules.backbones.base import Network, quiet
-from data_modules.backbones.resampling import Resampled, Resampling
+from data_modules.backbones.queries import Resampled, Resampling
 from data_modules.backbones.weights import Weights
 from data_modules.errors import reading
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_modules.backbones.base import Backbone
-from data_modules.backbones.extraction import Row, extract, pool_tokens  # noqa: F401
+from data_modules.backbones.extraction import Row, extract
 from data_modules.backbones.layers import Layers, parse_layers
 from data_modules.cache import cached, entries
 from data_modules.errors import InputError

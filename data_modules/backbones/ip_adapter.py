@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from data_modules.backbones.base import Network, quiet
+from data_modules.backbones.queries import Resampling
 from data_modules.backbones.resampler import load_resampler
-from data_modules.backbones.resampling import Resampling
 from data_modules.errors import InputError, listed, reading
 
 ADAPTERS = {

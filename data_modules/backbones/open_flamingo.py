@@ -5,8 +5,8 @@ from torch import Tensor
 
 from data_modules.backbones.base import Network
 from data_modules.backbones.from_open_clip import OpenClip
+from data_modules.backbones.queries import Resampled, Resampling
 from data_modules.backbones.resampler import Perceiver
-from data_modules.backbones.resampling import Resampled, Resampling
 from data_modules.backbones.weights import Weights
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from data_modules.backbones.base import Backbone, loading
-from data_modules.cache import file_digest
+from data_modules.digests import file_digest
 from data_modules.errors import InputError, listed
 
 

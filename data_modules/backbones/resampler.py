@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from data_modules.backbones.resampling import Resampled
+from data_modules.backbones.queries import Resampled
 from data_modules.backbones.weights import Weights
 
 _HEAD_WIDTH = 64

@@ -11,7 +11,8 @@ import torch
 from safetensors import safe_open
 
 from data_modules.backbones.base import Backbone, Network
-from data_modules.cache import cached, digest, file_digest
+from data_modules.cache import cached, digest
+from data_modules.digests import file_digest
 from data_modules.errors import InputError, listed, reading
 from data_modules.files import write_rows
 from data_modules.names import Spellings

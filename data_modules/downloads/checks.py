@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import logging
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ import h5py
 from scipy.io import loadmat
 
 from data_modules.errors import InputError, reading
+from data_modules.files import file_crc
 from data_modules.pickles import load_dict
 
 log = logging.getLogger(__name__)
@@ -57,12 +57,7 @@ def _chunks(path: Path, start: int, count: int) -> Iterator[bytes]:
 
 def has_crc(path: Path, size: int, crc: int) -> bool:
     """Whether `path` is the file for which a zip file lists this size and CRC-32."""
-    if not path.is_file() or path.stat().st_size != size:
-        return False
-    found = 0
-    for chunk in _chunks(path, 0, size):
-        found = zlib.crc32(chunk, found)
-    return found == crc
+    return path.is_file() and path.stat().st_size == size and file_crc(path) == crc
 
 
 def _open_as(path: Path, suffix: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from data_modules.cache import file_digest
+from data_modules.digests import file_digest
 from data_modules.errors import InputError, reading
 from data_modules.files import atomic, write_json
 from data_modules.preparation.cleaning import Cleaning

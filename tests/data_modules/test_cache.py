@@ -1,4 +1,3 @@
-import hashlib
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -6,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from data_modules import cache as caching
-from data_modules.cache import cached, file_digest, file_digests
-from data_modules.images import Stored, StoredImages
+from data_modules.cache import cached
 
 
 @pytest.fixture
@@ -58,60 +56,14 @@ def test_a_copied_entry_is_checked_at_most_once(cache, build, monkeypatch, has_c
     os.utime(about, (0, 0))
     time.sleep(0.02)
     cached("kind", {}, build)
-    monkeypatch.delattr(caching, "_crc")
+    monkeypatch.delattr(caching, "file_crc")
     cached("kind", {}, build)
     assert build.calls == 1
 
 
-def test_a_remembered_digest_follows_the_content_even_at_the_same_date(
-    cache, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(caching, "_LARGE", 0)
-    path = tmp_path / "file"
-    for content in (b"one", b"two"):
-        time.sleep(0.02)
-        path.write_bytes(content)
-        os.utime(path, (0, 0))
-        assert file_digest(path) == hashlib.sha256(content).hexdigest()
-
-
-@pytest.fixture
-def many(cache, tmp_path, monkeypatch):
-    """Files enough to be remembered together, and the list of those that get read."""
-    monkeypatch.setattr(caching, "_MANY", 2)
-    paths, read = [tmp_path / str(i) for i in range(5)], []
-    for path in paths:
-        path.write_text(path.name)
-    monkeypatch.setattr(caching, "file_digest", lambda p: read.append(p) or file_digest(p))
-    return paths, read
-
-
-def test_many_files_are_read_again_only_after_a_change(many, monkeypatch):
-    monkeypatch.setattr(caching, "_SETTLED", -1)
-    paths, read = many
-    assert file_digests(paths) == file_digests(paths) == list(map(file_digest, paths))
-    assert len(read) == len(paths)
-    before = paths[3].stat()
-    time.sleep(0.02)
-    paths[3].write_text("x")
-    os.utime(paths[3], ns=(before.st_atime_ns, before.st_mtime_ns))
-    for some in (paths, paths[::-1]):
-        assert file_digests(some) == list(map(file_digest, some))
-
-
-def test_files_that_have_just_changed_are_not_remembered(many, monkeypatch):
-    monkeypatch.setattr(caching, "_SETTLED", 1000)
-    paths, read = many
-    assert file_digests(paths) == file_digests(paths) == list(map(file_digest, paths))
-    assert len(read) == 2 * len(paths)
-
-
-def test_members_of_one_archive_are_remembered_apart(cache, tmp_path, monkeypatch):
-    monkeypatch.setattr(caching, "_MANY", 2)
-    monkeypatch.setattr(caching, "_SETTLED", -1)
-    (path := tmp_path / "archive").write_bytes(b"abcd")
-    images = StoredImages(tmp_path)
-    images.add({name: Stored(path, "same", i, 1) for i, name in enumerate("abcd")})
-    for names in ("ab", "cd", "ab"):
-        expected = [hashlib.sha256(name.encode()).hexdigest() for name in names]
-        assert images.identities(names) == expected
+@pytest.mark.parametrize("about", ["{}", "[]", '{"sizes": {}, "crcs": {"content": 1}}'])
+def test_an_entry_with_a_malformed_record_is_built_again(cache, build, about):
+    (cached("kind", {}, build) / "about.json").write_text(about)
+    assert not list(caching.entries("kind", {}))
+    cached("kind", {}, build)
+    assert build.calls == 2

@@ -12,7 +12,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from data_modules.cache import cached, digest, file_digests
+from data_modules.cache import cached, digest
+from data_modules.digests import file_digests
 from data_modules.errors import AGAIN, InputError
 from data_modules.files import write_rows
 from data_modules.readers.base import Layout

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_modules.cache import digest, file_digests
+from data_modules.cache import digest
+from data_modules.digests import file_digests
 from data_modules.errors import AGAIN, InputError, listed, reading
 from data_modules.images import ImageBrick, Stored, StoredImages
 from data_modules.progress import track

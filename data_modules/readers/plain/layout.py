@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from data_modules.cache import cached, digest, file_digest
+from data_modules.cache import cached, digest
+from data_modules.digests import file_digest
 from data_modules.errors import InputError, fault, listed
 from data_modules.files import write_json
 from data_modules.images import ImageFolder

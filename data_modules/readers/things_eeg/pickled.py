@@ -11,8 +11,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from data_modules.cache import cached, file_digest
+from data_modules.cache import cached
 from data_modules.channels import front_to_back
+from data_modules.digests import file_digest
 from data_modules.errors import AGAIN, reading
 from data_modules.pickles import load_dict
 from data_modules.progress import track

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_modules.cache import cached, file_digest
+from data_modules.cache import cached
 from data_modules.channels import front_to_back
+from data_modules.digests import file_digest
 from data_modules.errors import AGAIN, InputError, listed, reading
 from data_modules.pickles import load_dict
 from data_modules.preparation import eeg

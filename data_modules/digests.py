@@ -1,0 +1,70 @@
+"""Digests of files, which the cache remembers until a file is touched."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from data_modules.cache import cached, digest
+
+T = TypeVar("T")
+
+_LARGE = 32 * 2**20
+"""From this many bytes on, a file's digest is remembered."""
+
+_MANY = 500
+"""From this many files on, their digests are remembered together."""
+
+_SETTLED = 2
+"""The seconds after which even a coarse file system dates a further change differently."""
+
+_READERS = 8
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file. A large file is read again only if it was touched."""
+
+    def read() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    size, *_ = state = _state(path)
+    if size < _LARGE:
+        return read()
+    key = {"path": str(path.resolve()), "state": state}
+    entry = cached("digests", key, lambda new: (new / "sha256").write_text(read()))
+    return (entry / "sha256").read_text()
+
+
+def file_digests(paths: Sequence[Path]) -> list[str]:
+    """`file_digest` of each. Many files are read again only if one of them was touched."""
+    return part_digests(paths, paths, file_digest)
+
+
+def part_digests(
+    parts: Sequence[T], paths: Sequence[Path], read: Callable[[T], str]
+) -> list[str]:
+    """The same for `parts` of the files `paths`, which differ in their `repr`."""
+    share = 1 + len(parts) // _READERS
+
+    def some(start: int) -> str:
+        return " ".join(map(read, parts[start : start + share]))
+
+    def every() -> str:
+        with ThreadPoolExecutor(_READERS) as pool:
+            spread = pool.map if len(parts) > 1 else map
+            return " ".join(spread(some, range(0, len(parts), share)))
+
+    states = list(map(_state, paths)) if len(parts) >= _MANY else []
+    if not states or max(s[-1] for s in states) > 1e9 * (time.time() - _SETTLED):
+        return every().split()
+    key = {"parts": digest([list(map(repr, parts)), states])}
+    entry = cached("digests", key, lambda new: (new / "sha256").write_text(every()))
+    return (entry / "sha256").read_text().split()
+
+
+def _state(path: Path) -> tuple[int, int, int, int]:
+    stat = path.stat()
+    return stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns
