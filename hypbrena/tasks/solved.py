@@ -42,9 +42,11 @@ class Solved(Matching):
 
     @staticmethod
     def affine(rows: Tensor, subject: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """Each row, flattened, through its own subject's `weight` and `bias`."""
+        """Each row, flattened, through its own subject's `weight` and `bias`.
+
+        One row may stand for all, and so may one subject.
+        """
         rows, mapped = rows.flatten(1).to(weight.dtype), bias[subject]
-        for each in subject.unique():
-            own = subject == each
-            mapped[own] += rows[own] @ weight[int(each)]
+        for each in subject.unique().tolist():
+            mapped = mapped + (rows @ weight[each]).where(subject[:, None] == each, 0)
         return mapped

@@ -61,7 +61,7 @@ class Design:
     def weights(self, regression: Regression, basis: Tensor) -> Tensor:
         """From centred tokens to `predictions @ basis`: (tokens, columns, outputs)."""
         weights = basis.new_zeros(*self.stimuli.centre.shape, basis.shape[1])
-        whole, *focused = (dual @ basis for dual in regression.duals())
+        whole, *focused = regression.duals(basis)
         for belief, dual in zip(self.focused, focused, strict=True):
             self.stimuli.add_weights(weights, belief, FOCUS * dual)
             whole += (1 - FOCUS) * dual

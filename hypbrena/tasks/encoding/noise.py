@@ -1,5 +1,6 @@
 """The responses' side of an encoding model: their means, and the noise around those."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import torch
@@ -64,18 +65,22 @@ class Noise:
         self.scale = deviation.reciprocal().where(deviation > 1e-6 * deviation.max(), 0)
         self.correlations = Spectrum.of_rows(rows.mul_(self.scale))
 
-    def _decorrelate(self, columns: Tensor, floor: float) -> Tensor:
-        gains = self.correlations.values.clamp_min(floor).rsqrt()
-        return self.correlations.times(gains[:, None], columns)
+    def _decorrelator(self, columns: Tensor) -> Callable[[float], Tensor]:
+        found = self.correlations
+        rotated = found.rotate(columns)
+        return lambda floor: found.times(
+            found.values.clamp_min(floor).rsqrt()[:, None], columns, rotated
+        )
 
-    def whiten(self, responses: Tensor, floor: float) -> Tensor:
-        """Make the noise of (rows, units) white, with each column still near its unit.
+    def whitener(self, responses: Tensor) -> Callable[[float], Tensor]:
+        """Gives (rows, units) with white noise, each column still near its unit.
 
-        The correlations' eigenvalues are first raised to `floor`, as small ones are badly
-        estimated. A high floor only scales each unit.
+        Its argument is a floor to which the correlations' eigenvalues are first raised, as
+        small ones are badly estimated. A high floor only scales each unit.
         """
-        return self._decorrelate((responses * self.scale).T, floor).T
+        decorrelate = self._decorrelator((responses * self.scale).T)
+        return lambda floor: decorrelate(floor).T
 
     def weights(self, basis: Tensor, floor: float) -> Tensor:
         """The matrix, (units, outputs), that whitens and then multiplies by `basis`."""
-        return self.scale[:, None] * self._decorrelate(basis, floor)
+        return self.scale[:, None] * self._decorrelator(basis)(floor)

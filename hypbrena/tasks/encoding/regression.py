@@ -40,9 +40,8 @@ class Regression:
 
     def __init__(self, spectra: Sequence[Spectrum], responses: Tensor) -> None:
         self.spectra, self.responses = spectra, responses
-        likelihood = torch.cat([self._evidence(spectrum) for spectrum in spectra]).softmax(
-            0
-        )
+        self._rotated = [spectrum.rotate(responses) for spectrum in spectra]
+        likelihood = torch.cat(list(map(self._evidence, spectra, self._rotated))).softmax(0)
         prior = torch.ones_like(likelihood[:, :1])
         for _ in range(_PRIOR_STEPS):
             posterior = F.normalize(likelihood * prior, p=1, dim=0)
@@ -53,26 +52,29 @@ class Regression:
         """The eigenvalues of `(K + λ I)⁻¹` for each penalty."""
         return 1 / (spectrum.values + PENALTIES.to(spectrum.values)[:, None])
 
-    def _evidence(self, spectrum: Spectrum) -> Tensor:
+    def _evidence(self, spectrum: Spectrum, rotated: Tensor) -> Tensor:
         """The log-likelihood at the best `s`, up to a constant, (penalties, units)."""
         inverses = self._inverses(spectrum).double()
-        misfit = (inverses @ spectrum.energies(self.responses).double()).clamp_min(1e-30)
+        energies = spectrum.energies(self.responses, rotated).double()
+        misfit = (inverses @ energies).clamp_min(1e-30)
         volume = inverses.log() @ spectrum.counts().double()
         return (volume[:, None] - (len(self.responses) - 1) * misfit.log()) / 2
 
-    def _solutions(self) -> Iterator[tuple[Spectrum, Tensor, Tensor]]:
-        for spectrum, shares in zip(self.spectra, self.posterior, strict=True):
-            yield spectrum, self._inverses(spectrum).T @ shares, shares.sum(0)
+    def duals(self, basis: Tensor | None = None) -> Iterator[Tensor]:
+        """Each kernel's coefficients, (images, units). `Σ kernel @ dual` predicts.
 
-    def duals(self) -> Iterator[Tensor]:
-        """Each kernel's coefficients, (images, units). `Σ kernel @ dual` predicts."""
-        for spectrum, inverse, _ in self._solutions():
-            yield spectrum.times(inverse, self.responses)
+        With `basis`, (units, outputs), they predict along its columns instead.
+        """
+        parts = zip(self.spectra, self._rotated, self.posterior, strict=True)
+        for spectrum, rotated, shares in parts:
+            inverse = self._inverses(spectrum).T @ shares
+            yield spectrum.times(inverse, self.responses, rotated, basis)
 
     def residuals(self) -> Tensor:
         """The errors at each image, had the regression been solved without that image."""
         total = torch.zeros_like(self.responses)
-        for spectrum, inverse, share in self._solutions():
-            leverage = spectrum.diagonal(inverse).clamp_min(1e-20)
-            total += share * spectrum.times(inverse, self.responses) / leverage
+        parts = zip(self.spectra, self.duals(), self.posterior, strict=True)
+        for spectrum, dual, shares in parts:
+            diagonal = spectrum.diagonal(self._inverses(spectrum).T) @ shares
+            total.addcdiv_(dual.mul_(shares.sum(0)), diagonal.clamp_min_(1e-20))
         return total

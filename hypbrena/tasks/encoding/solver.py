@@ -38,8 +38,9 @@ def choose(
         for train, held, spectra, across in design.folds:
             means = binned.means - binned.means[train].mean(0)
             noise = Noise(Regression(spectra, means[train]).residuals(), binned, train)
+            whiten = noise.whitener(means)
             for floor in floors:
-                white = noise.whiten(means, floor)
+                white = whiten(floor)
                 # One kernel ranks the choices as all would, in a fraction of the time.
                 (dual,) = Regression(spectra[:1], white[train]).duals()
                 predicted = across @ dual
@@ -57,7 +58,7 @@ def solve(design: Design, trials: Trials, bins: int, floor: float, rank: int) ->
     means = binned.means - binned.means.mean(0)
     everything = torch.arange(len(means), device=means.device)
     noise = Noise(Regression(design.spectra, means).residuals(), binned, everything)
-    white = noise.whiten(means, floor)
+    white = noise.whitener(means)(floor)
     regression = Regression(design.spectra, white)
 
     # Predictions for unseen images vary as these do, and so mostly along their first axes.

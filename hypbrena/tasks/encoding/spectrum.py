@@ -60,19 +60,31 @@ class Spectrum(NamedTuple):
         size, kept = self.vectors.shape
         return F.pad(self.values.new_ones(kept), (0, 1), value=size - kept)
 
-    def energies(self, x: Tensor) -> Tensor:
+    def rotate(self, x: Tensor) -> Tensor:
+        """The columns of `x`, (size, columns), along the eigenvectors: (kept, columns)."""
+        return self.vectors.T @ x
+
+    def energies(self, x: Tensor, rotated: Tensor) -> Tensor:
         """The squared length of each column of `x` that goes with each of `values`."""
-        along = (self.vectors.T @ x).square()
+        along = rotated.square()
         rest = (x.square().sum(0) - along.sum(0)).clamp_min(0) * (self.counts()[-1] > 0)
         return torch.cat([along, rest[None]])
 
-    def times(self, values: Tensor, x: Tensor) -> Tensor:
-        """The matrix that has these eigenvectors and `values`, times `x`, (size, columns).
+    def times(
+        self, values: Tensor, x: Tensor, rotated: Tensor, then: Tensor | None = None
+    ) -> Tensor:
+        """The matrix that has these eigenvectors and `values`, times `x`.
 
-        `values` is (kept + 1, 1), or (kept + 1, columns) for one matrix a column.
+        Args:
+            values: (kept + 1, 1), or (kept + 1, columns) for one matrix a column.
+            x: (size, columns).
+            rotated: What `rotate` gives for `x`.
+            then: If given, the result is multiplied by this, (columns, outputs).
         """
         leading, rest = self._split(values)
-        return rest * x + self.vectors @ (leading * (self.vectors.T @ x))
+        if then is None:
+            return (rest * x).addmm_(self.vectors, leading * rotated)
+        return x @ (rest[:, None] * then) + self.vectors @ (leading * rotated @ then)
 
     def diagonal(self, values: Tensor) -> Tensor:
         """The diagonal of each of those matrices, (size, columns)."""

@@ -54,6 +54,15 @@ def test_an_embedding_depends_on_its_own_row_and_side_alone():
     assert_identical(task(batch._replace(responses=other.responses))[1], image)
 
 
+def test_one_side_can_be_embedded_beside_a_single_row_of_the_other():
+    task, batch = random_model(), random_batch()
+    batch = batch._replace(subject=torch.ones_like(batch.subject))
+    brain, image, *_ = task(batch)
+    assert_identical(task(batch._replace(targets=batch.targets[:1]))[0], brain)
+    one = batch._replace(responses=batch.responses[:1], subject=batch.subject[:1])
+    assert_identical(task(one)[1], image)
+
+
 def test_it_decodes_simulated_nsd_also_when_given_two_devices(fit, nsd, tmp_path):
     options = "--data.layer=[50%,100%]", "--data.grid=2", "--trainer.devices=2"
     results = read_results(fit(nsd, tmp_path, *options, "--model.fields=2", base=BEST))

@@ -30,7 +30,8 @@ def centred(*shape):
 
 
 def dense(found):
-    return found.times(found.values[:, None], torch.eye(len(found.vectors)).double())
+    identity = torch.eye(len(found.vectors)).double()
+    return found.times(found.values[:, None], identity, found.rotate(identity))
 
 
 @pytest.mark.parametrize("shape", [(30, 8), (8, 30)], ids=["tall", "wide"])
@@ -47,10 +48,13 @@ def test_a_large_matrix_with_a_level_tail_loses_nothing(monkeypatch, kept):
     found = Spectrum.of(matrix)
     assert found.vectors.shape == (40, kept)
     inverse = 1 / found.values[:, None]
-    torch.testing.assert_close(found.times(inverse, y), torch.linalg.solve(matrix, y))
+    rotated, solved, then = found.rotate(y), torch.linalg.solve(matrix, y), centred(3, 2)
+    torch.testing.assert_close(found.times(inverse, y, rotated), solved)
+    each = inverse.expand(-1, 3)
+    torch.testing.assert_close(found.times(each, y, rotated, then), solved @ then)
     torch.testing.assert_close(found.diagonal(inverse)[:, 0], matrix.inverse().diagonal())
     quadratic = (y.T @ matrix.inverse() @ y).diagonal()
-    torch.testing.assert_close(inverse[:, 0] @ found.energies(y), quadratic)
+    torch.testing.assert_close(inverse[:, 0] @ found.energies(y, rotated), quadratic)
     torch.testing.assert_close(found.counts() @ found.values.log(), matrix.logdet())
 
 
@@ -137,5 +141,5 @@ def test_whitening_is_by_the_pooled_covariance_of_the_usable_images(units):
     floored = vectors * values.clip(0.8) @ vectors.T
     expected = fractional_matrix_power(floored, -0.5).real / deviation[:, None]
     noise, identity = Noise(residuals, trials, usable), torch.eye(units).double()
-    np.testing.assert_allclose(noise.whiten(identity, 0.8), expected, atol=1e-8)
+    np.testing.assert_allclose(noise.whitener(identity)(0.8), expected, atol=1e-8)
     np.testing.assert_allclose(noise.weights(identity, 0.8), expected, atol=1e-8)
