@@ -17,7 +17,7 @@ parts:
     subjects: each
     published: channels-within
     rows:
-      ridge on o+p+po: {config: ridge}
+      ridge on o+p+po: {config: ridge, data.channels: o+p+po}
   - title: Leaving one subject out
     config: brena-loso
     subjects: leave-one-out

@@ -9,3 +9,4 @@ grid:
 rows:
   ridge: {config: ridge}
 reference: top_k 7
+detail: top_k 7

@@ -9,3 +9,4 @@ grid:
 rows:
   ridge: {config: ridge}
 reference: local 0
+detail: local 1

@@ -6,7 +6,7 @@ seeds: [0, 1, 2]
 options: {data.backbone: ip-adapter-plus, data.grid: 4}
 grid:
   sub-features:
-    all: {}
+    all: {data.tokens: null}
     foreground + background: {data.tokens: [0, 2, 3, 4, 13]}
     foreground + rest: {data.tokens: [0, 1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 15]}
     background + rest: {data.tokens: [1, 3, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]}
@@ -19,7 +19,7 @@ parts:
     subjects: each
     published: sub-features-within
     rows:
-      ridge on all: {config: ridge}
+      ridge on all: {config: ridge, data.tokens: null}
   - title: Leaving one subject out
     config: brena-loso
     subjects: leave-one-out

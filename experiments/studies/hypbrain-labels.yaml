@@ -6,4 +6,4 @@ grid:
   method:
     HypBrain: {config: hypbrain-labels}
     EucBrain: {config: [eucbrain, hypbrain-labels]}
-    EucBrain at width 512: {config: [eucbrain-512, hypbrain-labels]}
+    EucBrain at HypBrain's width: {config: [eucbrain-512, hypbrain-labels]}

@@ -13,7 +13,7 @@ grid:
   method:
     HypBrain: {config: hypbrain}
     EucBrain: {config: eucbrain}
-    EucBrain at width 512: {config: eucbrain-512}
+    EucBrain at HypBrain's width: {config: eucbrain-512}
     ridge: {config: ridge}
 rows:
   CLIP L/14, MindEye's backbone and projector:
@@ -21,3 +21,4 @@ rows:
     subjects: each
     data.backbone: clip-l14
 reference: {method: HypBrain}
+detail: Janus-Pro, HypBrain

@@ -33,6 +33,7 @@ labels:
 retrieval:
   source: the HypBrain paper, Tables 2, 6 and 7; its rows from MindEye on are single-subject models
   protocol: nsd
+  varies: data.backbone
   rows:
     Janus-Pro, HypBrain:
       brain_to_image_top1: [90.2, 89.4, 91.5, 80.2, 87.8]
@@ -174,6 +175,7 @@ methods-leave-one-out:
 backbones-within:
   source: the BRENA paper, Tables 1 and 2
   protocol: things-within
+  varies: data.backbone
   rows:
     IP-Adapter-Plus:
       brain_to_image_top1: [61.0, 56.0, 56.5, 57.0, 46.5, 56.5, 58.5, 75.0, 50.0, 65.0, 58.2]
@@ -203,6 +205,7 @@ backbones-within:
 backbones-leave-one-out:
   source: the BRENA paper, Tables 1 and 2
   protocol: things-leave-one-out
+  varies: data.backbone
   rows:
     IP-Adapter-Plus:
       brain_to_image_top1: [15.0, 18.5, 11.0, 18.5, 13.5, 9.5, 13.5, 15.0, 18.0, 24.5, 15.7]
@@ -232,6 +235,7 @@ backbones-leave-one-out:
 sub-features-within:
   source: the BRENA paper, Table 3
   protocol: things-within
+  varies: data.tokens
   rows:
     foreground:
       brain_to_image_top1: [52.0, 43.5, 50.5, 43.0, 33.0, 51.0, 52.5, 55.5, 36.0, 57.0, 47.4]
@@ -258,6 +262,7 @@ sub-features-within:
 sub-features-leave-one-out:
   source: the BRENA paper, Table 3
   protocol: things-leave-one-out
+  varies: data.tokens
   rows:
     foreground:
       brain_to_image_top1: [13.0, 12.5, 9.0, 8.0, 8.0, 4.5, 9.0, 10.5, 12.0, 14.0, 10.1]
@@ -284,6 +289,7 @@ sub-features-leave-one-out:
 channels-within:
   source: the BRENA paper, Table 4
   protocol: things-within
+  varies: data.channels
   rows:
     o:
       brain_to_image_top1: [32.0, 26.5, 32.5, 28.5, 21.5, 29.0, 31.0, 38.5, 34.5, 36.5, 31.1]
@@ -310,6 +316,7 @@ channels-within:
 channels-leave-one-out:
   source: the BRENA paper, Table 4
   protocol: things-leave-one-out
+  varies: data.channels
   rows:
     o:
       brain_to_image_top1: [11.5, 7.5, 5.0, 7.0, 4.5, 3.0, 5.5, 9.0, 8.0, 5.0, 6.6]

@@ -29,7 +29,8 @@ def run(args: argparse.Namespace) -> None:
     """Write the page, and its figures as PDF."""
     from hypbrena.report.page import is_ours
     from hypbrena.report.record import Record
-    from hypbrena.report.single import write_run_report
+    from hypbrena.report.run_report import write_run_report
+    from hypbrena.report.sharing import files_with_stimuli
     from hypbrena.runs.folder import Run
     from hypbrena.studies.folder import is_study
 
@@ -55,7 +56,12 @@ def run(args: argparse.Namespace) -> None:
     if len(runs) == 1 and not studies:
         write_run_report(Record(runs[0]), path, stimuli=stimuli)
     else:
-        from hypbrena.report.several import write_joint_report
+        from hypbrena.report.joint_report import write_joint_report
 
         write_joint_report(studies, [each.path for each in runs], path, stimuli)
     terminal.say(f"Wrote {path}, and its figures to {path.with_name(path.stem)}-figures")
+    if args.no_stimuli and (left := files_with_stimuli(folders)):
+        terminal.say(
+            "These files still hold stimuli. Leave them out to share a whole folder:"
+        )
+        terminal.say("\n".join(f"  {file}" for file in left))

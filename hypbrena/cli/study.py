@@ -78,15 +78,17 @@ def run(args: argparse.Namespace) -> None:
 
     cluster = None if args.slurm is None else slurm_options(args.slurm)
 
-    from hypbrena.studies.conduct import check_folder, conduct
-    from hypbrena.studies.given import CommandLine
-    from hypbrena.studies.needs import show_needs
+    from hypbrena.studies.command_line import CommandLine
+    from hypbrena.studies.dry_run import show_needs
+    from hypbrena.studies.earlier_runs import check_folder, check_runs
     from hypbrena.studies.plan import plan
+    from hypbrena.studies.runner import run_study
 
     folder = (args.out or Path("runs", spec.path.stem)).expanduser().absolute()
     planned = plan(spec, CommandLine(pairs), folder, args.keep)
     check_folder(planned.study)
     if args.dry_run:
+        check_runs(planned.jobs)
         show_needs(planned.jobs)
-    elif not conduct(planned, args.workers, cluster):
+    elif not run_study(planned, args.workers, cluster):
         sys.exit(1)

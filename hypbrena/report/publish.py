@@ -9,7 +9,7 @@ from data_modules import BrainDataModule
 from hypbrena.report.faults import surviving
 from hypbrena.report.gather import gather
 from hypbrena.report.record import Record
-from hypbrena.report.single import write_run_report
+from hypbrena.report.run_report import write_run_report
 from hypbrena.runs.folder import Run
 from hypbrena.tasks import Task
 

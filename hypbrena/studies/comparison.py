@@ -14,17 +14,9 @@ from hypbrena.runs.folder import Run
 from hypbrena.runs.results import HEADINGS
 from hypbrena.studies import published
 from hypbrena.studies.folder import Part, Row, Study
-from hypbrena.studies.resampling import Resampled, resample
-from hypbrena.studies.statistics import (
-    Difference,
-    Estimate,
-    Sample,
-    difference,
-    estimate,
-    holm,
-)
-
-MEAN = "mean"
+from hypbrena.studies.measured import MEAN, Measured
+from hypbrena.studies.mismatches import Pair, mismatches
+from hypbrena.studies.statistics import Difference, Estimate, difference, holm
 
 
 @dataclass
@@ -63,54 +55,6 @@ class Comparison:
     notes: list[str]
 
 
-class _Measured:
-    """A row's finished runs, by subject and seed."""
-
-    def __init__(self, row: Row, outcomes: Mapping[Path, Any], side: str) -> None:
-        self.runs = [run for run in dict.fromkeys(row.runs) if run in outcomes]
-        self.cells: dict[str, dict[int, tuple[Any, Resampled | None]]] = defaultdict(dict)
-        self.summaries = []
-        for run in self.runs:
-            outcome = outcomes[run]
-            self.summaries.append(outcome if side == "test" else outcome["validation"])
-            unseen = outcome["data"].get("held_out") if side == "validation" else None
-            scored = self.summaries[-1]["subjects"]
-            # A fold that leaves a subject out validates on the others.
-            scored = dict.fromkeys(unseen, self.summaries[-1][MEAN]) if unseen else scored
-            for subject, scores in scored.items():
-                if subject not in outcome["data"].get("inherited", ()):
-                    n_way = outcome.get("n_way", 0)
-                    shifts = resample(run, subject, n_way) if side == "test" else None
-                    self.cells[subject][outcome["seeds"]["model"]] = scores, shifts
-        self.subjects = row.subjects or list(self.cells)
-        self.n_ways = {each["n_way"] for each in self.summaries if "n_way" in each}
-        self.images = {
-            subject: {own.images for _, own in cells.values() if own}
-            for subject, cells in self.cells.items()
-        }
-
-    def sample(self, metric: str, column: str) -> Sample | None:
-        """Over the seeds that all of the column's subjects have finished."""
-        subjects = self.subjects if column == MEAN else [column]
-        seeds = sorted(set.intersection(*(set(self.cells.get(s, ())) for s in subjects)))
-        if not seeds:
-            return None
-        cells = [[self.cells[subject][seed] for subject in subjects] for seed in seeds]
-        values = np.mean([[scores[metric] for scores, _ in own] for own in cells], 1)
-        if not all(found for own in cells for _, found in own):
-            return Sample(values)
-        shifts = [[found.shifts[metric] for _, found in own if found] for own in cells]
-        images = frozenset().union(*(found.images for _, found in cells[0] if found))
-        return Sample(values, np.mean(shifts, 1), len(images))
-
-    def scores(self, metrics: Sequence[str]) -> dict[str, dict[str, Estimate]]:
-        columns = [*self.cells, MEAN]
-        return {
-            metric: {c: estimate(s) for c in columns if (s := self.sample(metric, c))}
-            for metric in metrics
-        }
-
-
 def _finished(runs: Sequence[Path]) -> dict[Path, Any]:
     found = (Run(path) for path in dict.fromkeys(runs))
     return {run.path: run.read(run.results) for run in found if run.results.exists()}
@@ -124,8 +68,8 @@ def compare(study: Study, part: Part) -> Comparison | None:
     tested = not study.tuning and all(MEAN in outcome for outcome in outcomes.values())
     side = "test" if tested else "validation"
     metrics = list(next(iter(outcomes.values()))["validation"][MEAN])
-    notes = list(study.notes)
-    measured = {row.label: _Measured(row, outcomes, side) for row in part.rows}
+    notes = [*study.notes, *part.notes]
+    measured = {row.label: Measured(row, outcomes, side) for row in part.rows}
     lines = []
     for row in part.rows:
         own, planned = measured[row.label], len(set(row.runs))
@@ -138,7 +82,7 @@ def compare(study: Study, part: Part) -> Comparison | None:
     subjects = sorted({subject for own in measured.values() for subject in own.cells})
     if tested and part.published:
         table = published.table(part.published)
-        if obstacle := table.obstacle(outcomes):
+        if obstacle := table.obstacle(outcomes, part.replaced):
             notes.append(f"Published values are left out, as {obstacle}.")
         else:
             lines += [
@@ -153,7 +97,7 @@ def compare(study: Study, part: Part) -> Comparison | None:
 
 
 def _test(
-    lines: Sequence[Line], measured: Mapping[str, _Measured], metrics: Sequence[str]
+    lines: Sequence[Line], measured: Mapping[str, Measured], metrics: Sequence[str]
 ) -> list[str]:
     """Fill in the lines' differences, and say which cannot be had."""
     pairs, unlike = [], []
@@ -213,19 +157,28 @@ def _chance(summaries: Sequence[Any], subjects: Sequence[str]) -> list[Line]:
     return lines
 
 
+def run_labels(runs: Sequence[Path]) -> dict[Path, str]:
+    """Each run's path from the folder that all share."""
+    paths = {run: Path(os.path.abspath(run)) for run in runs}  # noqa: PTH100
+    shared = os.path.commonpath([path.parent for path in paths.values()])
+    return {run: path.relative_to(shared).as_posix() for run, path in paths.items()}
+
+
 def compare_runs(runs: Sequence[Path]) -> list[Comparison]:
     """Finished runs, each against the first of its kind: retrieval or labels."""
-    paths = list(dict.fromkeys(Path(os.path.abspath(run)) for run in runs))  # noqa: PTH100
-    shared = Path(os.path.commonpath([path.parent for path in paths]))
-    kinds, comparisons = defaultdict(list), []
-    for run in map(Run, paths):
-        kinds["n_way" in run.read(run.results)["validation"]].append(run.path)
-    for retrieval, own in kinds.items():
-        labels = [path.relative_to(shared).as_posix() for path in own]
-        rows = [
-            Row(label, [path], reference=labels[0])
-            for label, path in zip(labels, own, strict=True)
-        ]
-        part = Part("Retrieval" if retrieval else "Labels", rows)
-        comparisons.append(compare(Study(shared, part.title, [part]), part))
+    kinds: dict[str, dict[str, Run]] = defaultdict(dict)
+    for path, label in run_labels(runs).items():
+        run = Run(path)
+        retrieval = "n_way" in run.read(run.results)["validation"]
+        kinds["Retrieval" if retrieval else "Labels"][label] = run
+    comparisons = []
+    for title, own in kinds.items():
+        first = next(iter(own))
+        rows = [Row(label, [run.path], reference=first) for label, run in own.items()]
+        stored = {
+            k: r.read(r.identity)["settings"] for k, r in own.items() if r.identity.exists()
+        }
+        pairs = (Pair(k, found, stored.get(first, found)) for k, found in stored.items())
+        part = Part(title, rows, notes=mismatches(pairs))
+        comparisons.append(compare(Study(Path(), title, [part]), part))
     return [comparison for comparison in comparisons if comparison]

@@ -43,6 +43,9 @@ class Part:
         axes: The names of the grid's axes.
         numeric: The axis to plot along, whose levels are numbers.
         published: The name of the published table that belongs beside it.
+        detail: The label of the row whose figures a report shows; by default the first.
+        replaced: The options in which some row is not what the study's file says.
+        notes: What a reader of its tables must know.
     """
 
     title: str
@@ -50,6 +53,9 @@ class Part:
     axes: list[str] = field(default_factory=list)
     numeric: str | None = None
     published: str | None = None
+    detail: str | None = None
+    replaced: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
 from data_modules.errors import InputError, first_line
 from data_modules.files import with_folder, write_text
+from hypbrena.cli import import_libraries
 from hypbrena.cli.configs import arrange
 from hypbrena.runs.folder import Run
 
@@ -34,6 +35,7 @@ class Job:
         on_cpu: Whether it is told to keep off the GPU.
         base: The run that must finish first, and that it adds a subject to.
         keep: Which checkpoints stay once it has finished: `all`, `best` or `none`.
+        subjects: A digest of whom it trains on and tests, in which data.
     """
 
     study: Path
@@ -43,6 +45,16 @@ class Job:
     on_cpu: bool = False
     base: "Job | None" = None
     keep: str = "all"
+    subjects: str = ""
+
+    def with_seed(self, seed: int) -> "Job":
+        """The same run with another seed."""
+        return replace(
+            self,
+            name=f"{self.unseeded}-seed{seed}",
+            options=[*self.options, f"--seed_everything={seed}"],
+            base=self.base and self.base.with_seed(seed),
+        )
 
     @property
     def run(self) -> Run:
@@ -107,6 +119,8 @@ class Job:
                 self.fail(f"{type(error).__name__}: {first_line(error)}")
 
     def _here(self, log: TextIO) -> None:
+        import_libraries()
+
         import torch
 
         from hypbrena.cli.fit import fit

@@ -1,7 +1,7 @@
 """From a study's rows to its runs, each distinct one once."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -9,16 +9,20 @@ from typing import Any, NamedTuple
 from data_modules.cache import digest
 from data_modules.errors import InputError, listed
 from hypbrena.studies import published
-from hypbrena.studies.folder import Part, Row, Study
-from hypbrena.studies.given import CommandLine, flags
-from hypbrena.studies.groups import Group, groups
+from hypbrena.studies.command_line import CommandLine, flags
+from hypbrena.studies.folder import Part, Study
 from hypbrena.studies.job import Job
-from hypbrena.studies.options import Resolver, Setting, experiment, unspoken
+from hypbrena.studies.parsing import experiment, unspoken
+from hypbrena.studies.parts import describe
+from hypbrena.studies.row_settings import Resolver, Setting
 from hypbrena.studies.spec import Level, PartSpec, Spec, check_count, label
+from hypbrena.studies.subject_groups import Group, groups
 from hypbrena.tasks import Ridge
 
 _NEW_ONLY = {"freeze": True, "data.train_fraction": 1.0, "refit": False}
 """Options that apply to a new subject's run alone, and their values in its base run."""
+
+_WHO = ("data.root", "data.subjects", "data.held_out", "data.inherited", "base")
 
 
 class Plan(NamedTuple):
@@ -60,32 +64,30 @@ class _Planner:
     def part(self, part: PartSpec) -> Part:
         if part.published:
             published.table(part.published)
-        marked = [[*map(self.resolver.marked, levels)] for levels in part.rows]
-        numeric = _numeric(part.rows)
-        rows, own = [], None
-        for levels, shown, reference in zip(
-            part.rows, marked, part.references, strict=True
-        ):
+        settings: dict[str, Setting] = {}
+        made = []
+        for levels in part.rows:
             try:
-                setting = self.resolver.setting(part.options, levels, own)
-                if own and own.resolved["data.labels"] != setting.resolved["data.labels"]:
-                    raise InputError(
-                        "Retrieval and labels share no score. Put them in separate `parts`."
-                    )
+                setting = settings[label(levels)] = self._setting(part, levels, settings)
                 where = [part.title] if self.spec.parts[1:] else []
-                runs, subjects = self._row(setting, where, levels)
+                made.append(self._row(setting, where, levels))
             except InputError as error:
                 raise InputError(
                     f"{self.spec.path}, row '{label(levels)}': {error}"
                 ) from None
-            own = own or setting
-            values = {
-                level.axis: float(level.name) if level.axis == numeric else mark.name
-                for level, mark in zip(levels, shown, strict=True)
-                if level.axis
-            }
-            rows.append(Row(label(shown), runs, values, label(marked[reference]), subjects))
-        return Part(part.title, rows, list(rows[0].levels), numeric, part.published)
+        return describe(part, list(settings.values()), made, self.resolver)
+
+    def _setting(
+        self, part: PartSpec, levels: Sequence[Level], earlier: Mapping[str, Setting]
+    ) -> Setting:
+        own = earlier.get(label(_first_model(levels, part.rows[0])))
+        first = next(iter(earlier.values()), None)
+        setting = self.resolver.setting(part.options, levels, first, own)
+        if first and first.resolved["data.labels"] != setting.resolved["data.labels"]:
+            raise InputError(
+                "Retrieval and labels share no score. Put them in separate `parts`."
+            )
+        return setting
 
     def _row(
         self, setting: Setting, where: list[str], levels: Sequence[Level]
@@ -135,16 +137,24 @@ class _Planner:
         base: Job | None = None,
     ) -> Job:
         own: dict[str, Any] = {"data.subjects": list(group.subjects)}
-        if setting.subjects == "leave-one-out":
+        if setting.subjects in ("everyone", "leave-one-out") and group.others:
             own["data.subjects"] = sorted(group.subjects + group.others)
+        if setting.subjects == "leave-one-out":
             own["data.held_out"] = list(group.subjects)
         options = setting.but(own | {"seed_everything": seed})
         key = digest([options.resolved, base and base.name])
         if key not in self.jobs:
             name = f"{self._folder(where, setting)}/{group.name}-seed{seed}"
             hardware = _devices(setting.resolved)
+            who = [options.resolved[k] for k in _WHO], base and base.subjects
             self.jobs[key] = Job(
-                self.folder, name, options.arguments, *hardware, base, self.keep
+                self.folder,
+                name,
+                options.arguments,
+                *hardware,
+                base,
+                self.keep,
+                digest(who),
             )
         return self.jobs[key]
 
@@ -155,6 +165,16 @@ class _Planner:
         key = digest([where, setting.resolved, setting.subjects])
         names = (f"{path}-{i}" if i > 1 else path for i in range(1, len(self.folders) + 2))
         return next(name for name in names if self.folders.setdefault(name, key) == key)
+
+
+def _first_model(levels: Sequence[Level], first: Sequence[Level]) -> Sequence[Level]:
+    """The row that has the first row's presets, and these levels on the other axes."""
+    if not levels[0].axis:
+        return first
+    return [
+        theirs if "config" in {**own.options, **theirs.options} else own
+        for own, theirs in zip(levels, first, strict=True)
+    ]
 
 
 def _widened(setting: Setting, found: Sequence[Group]) -> Setting:
@@ -177,14 +197,3 @@ def _devices(resolved: dict[str, Any]) -> tuple[int, bool]:
         )
     alone = not resolve_name(resolved["model.class_path"]).distributable
     return 1 if alone else int(devices), on_cpu
-
-
-def _numeric(rows: Sequence[Sequence[Level]]) -> str | None:
-    """The last axis with several levels, if they are all numbers."""
-    for axis in reversed([level.axis for level in rows[0] if level.axis]):
-        names = {level.name for row in rows for level in row if level.axis == axis}
-        if len(names) > 1 and all(
-            re.fullmatch(r"-?\d*\.?\d+(e[-+]?\d\d?)?", n) for n in names
-        ):
-            return axis
-    return None

@@ -11,6 +11,7 @@ import yaml
 
 from data_modules.errors import InputError, listed
 from hypbrena.runs.folder import Run
+from hypbrena.studies.mismatches import shown
 from hypbrena.studies.statistics import Estimate
 
 FILE = Path(str(files("hypbrena.experiments") / "studies" / "published.yaml"))
@@ -25,6 +26,7 @@ class Protocol(NamedTuple):
         training: As `results.json` has it.
         counts: What each subject's data must be.
         facts: What the run's results and settings must be.
+        inputs: The channels and targets that the first row may have; the paper's first.
     """
 
     layouts: tuple[str, ...]
@@ -32,14 +34,17 @@ class Protocol(NamedTuple):
     training: str
     counts: dict[str, object]
     facts: dict[str, object]
+    inputs: dict[str, tuple[object, ...]]
 
 
+_TARGETS: dict[str, tuple[object, ...]] = {"data.layer": (-1,), "data.tokens": (None,)}
 _NSD = Protocol(
     ("NSD", "MindEye"),
     (1, 2, 5, 7),
     "joint",
     {"training images": 8859, "test_images": 982, "test_trials": 2770},
     {"n_way": 300, "data.roi": "nsdgeneral"},
+    _TARGETS | {"data.backbone": ("janus-pro",), "data.grid": (None,)},
 )
 _THINGS = Protocol(
     ("THINGS-EEG2",),
@@ -47,6 +52,12 @@ _THINGS = Protocol(
     "single-subject",
     {"training images": 16540, "test_images": 200, "test_trials": 16000},
     {"n_way": 200, "rate": 250, "times": {"first": 0, "last": 0.996}},
+    _TARGETS
+    | {
+        "data.channels": ("visual", "o+p+po", None),
+        "data.backbone": ("ip-adapter-plus",),
+        "data.grid": (4, None),
+    },
 )
 PROTOCOLS = {
     "nsd": _NSD,
@@ -63,14 +74,22 @@ def _number(subject: str) -> int:
 
 
 class Published(NamedTuple):
-    """A paper's table: by row and metric, each subject's score and then the mean."""
+    """A paper's table.
+
+    `rows` has, by row and metric, each subject's score and then the mean. `varies` is the
+    option that they differ in, if it is one of the protocol's inputs.
+    """
 
     source: str
     protocol: Protocol
     rows: dict[str, dict[str, list[float | None]]]
+    varies: str | None
 
-    def obstacle(self, outcomes: Mapping[Path, Any]) -> str | None:
-        """Why these runs are not comparable with the paper's, if they are not."""
+    def obstacle(self, outcomes: Mapping[Path, Any], replaced: Sequence[str]) -> str | None:
+        """Why these runs are not comparable with the paper's, if they are not.
+
+        `replaced` are the options in which some row is not what its study says.
+        """
         for path, outcome in outcomes.items():
             if outcome["simulated"]:
                 return "the data is simulated"
@@ -83,6 +102,13 @@ class Published(NamedTuple):
         trained = {outcome["protocol"]["training"] for outcome in outcomes.values()}
         if self.protocol.training not in trained:
             return f"the paper's training is {self.protocol.training}"
+        first = Run(next(iter(outcomes)))
+        settings = first.read(first.identity)["settings"]
+        for key, allowed in self.protocol.inputs.items():
+            if key != self.varies and (found := settings.get(key)) not in allowed:
+                return f"{key} is {shown(found)} here and {shown(allowed[0])} in the paper"
+            if key in replaced:
+                return f"{key} has been replaced in some rows"
         return None
 
     def _terms(self, run: Run, outcome: Any) -> Iterator[tuple[str, object, object]]:
@@ -142,4 +168,5 @@ def table(name: str) -> Published:
             f"No published table is named {name}. Choose from {listed(_tables(), 20)}."
         )
     stored = _tables()[name]
-    return Published(stored["source"], PROTOCOLS[stored["protocol"]], stored["rows"])
+    protocol = PROTOCOLS[stored["protocol"]]
+    return Published(stored["source"], protocol, stored["rows"], stored.get("varies"))

@@ -1,7 +1,4 @@
-"""A study's YAML file, checked and multiplied out into rows.
-
-Every value stays the text that was typed, as it becomes a flag of `fit`.
-"""
+"""A study's YAML file, checked and multiplied out into rows."""
 
 import itertools
 import math
@@ -12,18 +9,17 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
-from data_modules.errors import InputError, listed, reading
-from hypbrena.cli.configs import check_yaml
+from data_modules.errors import InputError, listed
 from hypbrena.runs.folder import check_format
 from hypbrena.studies.folder import FORMAT
+from hypbrena.studies.yaml_text import load, text
 
 MOST_RUNS = 10_000
 
 FOLDER = Path(str(files("hypbrena.experiments") / "studies"))
 
-_PART = ("title", "config", "options", "subjects", "grid", "rows", "reference", "published")
+_TABLE = ("grid", "rows", "reference", "detail", "published")
+_PART = ("title", "config", "options", "subjects", *_TABLE)
 _STUDY = (*_PART, "format", "description", "seeds", "tuning", "parts")
 
 
@@ -46,6 +42,7 @@ class PartSpec(NamedTuple):
     options: list[Mapping[str, Any]]
     rows: list[tuple[Level, ...]]
     references: list[int]
+    detail: int
     published: str | None
 
 
@@ -63,13 +60,6 @@ class Spec(NamedTuple):
 def packaged() -> dict[str, Path]:
     """The packaged studies by name."""
     return {p.stem: p for p in sorted(FOLDER.glob("*.yaml")) if p.stem != "published"}
-
-
-def load(path: Path) -> dict[str, Any]:
-    """A YAML file's mappings, lists and text."""
-    check_yaml(path)
-    with reading(path, "YAML", "Mend the file."):
-        return yaml.load(path.read_text(encoding="utf-8-sig"), yaml.BaseLoader)
 
 
 def check_count(runs: int) -> None:
@@ -119,7 +109,7 @@ def _spec(path: Path, content: dict[str, Any]) -> Spec:
     tuning = _get(content, "tuning", "false").casefold()
     if tuning not in ("true", "false"):
         raise InputError(f"tuning is {tuning}. Write true or false.")
-    title, seeds = _get(content, "title", path.stem), parse_seeds(content.get("seeds", "0"))
+    title, seeds = _get(content, "title", path.stem), _seeds(content.get("seeds", ["0"]))
     parts: list[PartSpec] = []
     for own in _get(content, "parts", [{"title": title}]):
         if not isinstance(own, dict) or "title" not in own:
@@ -130,6 +120,17 @@ def _spec(path: Path, content: dict[str, Any]) -> Spec:
     _check_distinct([part.title for part in parts], "parts")
     description = _get(content, "description", "").strip()
     return Spec(path, title, description, seeds, tuning == "true", parts)
+
+
+def _seeds(typed: object) -> list[int]:
+    first, *others = parse_seeds(typed)
+    if isinstance(typed, str) and not others:
+        several = list(range(first if 1 < first <= 10 else 3))
+        raise InputError(
+            f"seeds is {first}, which may be a seed or a count. Write [{first}] for that "
+            f"one seed, or {several} for {len(several)}."
+        )
+    return [first, *others]
 
 
 def _part(study: dict[str, Any], own: dict[str, Any], seeds: int) -> PartSpec:
@@ -145,9 +146,12 @@ def _part(study: dict[str, Any], own: dict[str, Any], seeds: int) -> PartSpec:
     rows += [(level,) for level in _named(None, _get(merged, "rows", {}))]
     title = _get(own, "title", "")
     rows = rows or [(Level(None, title, title, {}),)]
-    _check_distinct([label(row) for row in rows], "rows")
-    references = _references(rows, merged.get("reference", label(rows[0])))
-    return PartSpec(title, options, rows, references, _get(merged, "published", "") or None)
+    _check_distinct(labels := [label(row) for row in rows], "rows")
+    references = _references(rows, merged.get("reference", labels[0]))
+    if (detail := _get(merged, "detail", labels[0])) not in labels:
+        raise InputError(f"detail is {detail}. Name a row ({'; '.join(labels[:8])}).")
+    published = _get(merged, "published", "") or None
+    return PartSpec(title, options, rows, references, labels.index(detail), published)
 
 
 def _axis(name: str, levels: object) -> list[Level]:
@@ -181,20 +185,6 @@ def _references(rows: list[tuple[Level, ...]], reference: Any) -> list[int]:
         f"The reference is {text(reference)}. Name a row ({'; '.join(labels[:8])}), or a "
         "level of an axis, as in {axis: level}."
     )
-
-
-class _AsTyped(yaml.SafeDumper):
-    """It does not quote text that reads as a number."""
-
-    yaml_implicit_resolvers = {}  # noqa: RUF012
-
-
-def text(value: object) -> str:
-    """A value of the file, as it is typed after a flag."""
-    if isinstance(value, str):
-        return value
-    style: dict[str, Any] = {"default_flow_style": True, "allow_unicode": True}
-    return yaml.dump(value, Dumper=_AsTyped, width=math.inf, **style).strip()
 
 
 def _get(source: Mapping[str, Any], key: str, default: Any) -> Any:

@@ -16,7 +16,8 @@ from hypbrena.report.figures import style
 
 MOST_SUBJECTS = 16
 
-_MEANING = "Contribution to the correlation"
+_MEANING = "Contribution to\nthe correlation"
+"""In two lines, so that it fits beside a single row of maps."""
 
 
 @cache
@@ -33,7 +34,7 @@ def on_scalp(relevance: Relevance) -> list[int]:
 
 
 def _spans(relevance: Relevance) -> list[str]:
-    return [f"{a:g} to {b:g} {relevance.unit}" for a, b in pairwise(relevance.edges)]
+    return [f"{a:zg} to {b:zg} {relevance.unit}" for a, b in pairwise(relevance.edges)]
 
 
 def _reach(values: Any) -> float:

@@ -18,6 +18,7 @@ _BARS = {
     "measured": {"color": PALE},
     "published": {"color": "white", "edgecolor": GREY, "hatch": "////", "linewidth": 0.6},
 }
+_ABSENT = {"measured": "not finished", "published": "not given"}
 _AXES = {
     "train fraction": "Share of training images",
     "top k": "Sub-features used, k",
@@ -50,7 +51,12 @@ def _name(line: Line) -> str:
 
 def bars(comparison: Comparison) -> Figure:
     """A bar for each line, with its interval, in a panel for each of the main metrics."""
-    metrics, lines = _metrics(comparison), _lines(comparison, *_BARS)
+    metrics, lines = _metrics(comparison), _lines(comparison, "measured")
+    lines += [
+        line
+        for line in _lines(comparison, "published")
+        if any(MEAN in line.scores[metric] for metric in metrics)
+    ]
     figure = style.new_figure(1.0 + 0.21 * min(len(lines), 64))
     grid = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
     y = np.arange(len(lines))
@@ -62,9 +68,12 @@ def bars(comparison: Comparison) -> Figure:
         if np.isfinite(low).any():
             axes.hlines(y, low, high, INK, linewidth=0.9, label="95 % interval")
         ends = np.fmax(values, high)
-        for row in np.flatnonzero(np.isfinite(values)) if len(lines) <= 64 else ():
+        for row, line in enumerate(lines) if len(lines) <= 64 else ():
             beside = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
-            axes.annotate(f"{values[row]:.1f}", (ends[row], row), size=7, **beside)
+            if np.isfinite(values[row]):
+                axes.annotate(f"{values[row]:.1f}", (ends[row], row), size=7, **beside)
+            else:
+                axes.annotate(_ABSENT[line.kind], (0, row), size=7, color=GREY, **beside)
         chances = _percent(_lines(comparison, "chance"), metric)[0]
         for chance in chances:
             axes.axvline(chance, **CHANCE | {"color": INK, "zorder": 2}, label="chance")

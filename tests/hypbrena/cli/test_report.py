@@ -128,7 +128,7 @@ def test_a_run_from_before_report_npz_gets_the_same_retrievals(run, drawn):
 @pytest.mark.parametrize(
     ("broken", "written"),
     [
-        ("gather.embeddings", True),
+        ("gather.choose_examples", True),
         ("publish.gather", True),
         ("figures.scores.training", True),
         ("page.write_text", False),
@@ -171,6 +171,29 @@ def test_runs_stand_side_by_side_under_their_names(run, tmp_path, monkeypatch, d
     assert [x.get_text() for x in drawn[0].axes[0].get_yticklabels()] == ["run", "<i>$x$"]
     assert "<i>" not in page
     assert "contains stimulus images" in page
+
+
+def test_runs_of_one_name_have_their_rows_names(run, tmp_path, drawn):
+    runs = [shutil.copytree(run, tmp_path / row / "seed0") for row in ("a", "b")]
+    main(["report", *map(str, runs), f"--out={tmp_path / 'ab.html'}"])
+    found = re.findall("In detail: ([^<]*)", (tmp_path / "ab.html").read_text())
+    assert set(found) == {"a/seed0", "b/seed0"}
+
+
+def test_a_study_shows_its_chosen_row_and_names_the_files_with_stimuli(
+    run, tmp_path, drawn, capsys
+):
+    rows = [Row("first", [run]), Row("chosen", [run])]
+    Study(tmp_path, "Study", [Part("Part", rows, detail="chosen")]).write()
+    main(["report", str(run)])
+    capsys.readouterr()
+    main(["report", str(tmp_path), "--no-stimuli"])
+    assert "In detail: chosen" in (tmp_path / "report.html").read_text()
+    left = [
+        run / x for x in ("report-figures/retrievals.pdf", "report.html", "stimuli.npz")
+    ]
+    assert capsys.readouterr().out.partition("folder:")[2].split() == [*map(str, left)]
+    assert all(file.exists() for file in left)
 
 
 def test_a_study_is_reported_with_runs_missing(run, tmp_path, drawn):

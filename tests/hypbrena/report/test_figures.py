@@ -4,8 +4,8 @@ import matplotlib
 import numpy as np
 import pytest
 
-from hypbrena.report.evidence import Examples, Places
-from hypbrena.report.figures import comparisons, pictures, scores
+from hypbrena.report.evidence import Examples, Places, Relevance
+from hypbrena.report.figures import channels, comparisons, pictures, scores
 from hypbrena.report.figures.style import render
 from hypbrena.studies.comparison import MEAN, Comparison, Line
 from hypbrena.studies.statistics import Estimate
@@ -45,6 +45,7 @@ def test_names_stay_text_whatever_the_users_settings(monkeypatch):
 
 def test_bars_have_the_values_and_mark_what_is_published():
     rows = [("ours", 0.4), ("failed", -1), ("theirs", 0.7, None, "published")]
+    rows += [("no mean", -1, None, "published")]
     (axes,) = comparisons.bars(comparison([*rows, ("chance", 0.1, None, "chance")])).axes
     labels = [label.get_text() for label in axes.get_yticklabels()]
     assert labels == ["ours", "failed", "theirs (published)"]
@@ -52,6 +53,7 @@ def test_bars_have_the_values_and_mark_what_is_published():
     assert [bool(bar.get_hatch()) for bar in axes.patches] == [False, False, True]
     np.testing.assert_allclose(axes.collections[0].get_segments()[0], [[39, 0], [42, 0]])
     assert axes.lines[0].get_xdata()[0] == 10
+    assert [text.get_text() for text in axes.texts] == ["40.0", "not finished", "70.0"]
 
 
 def test_a_numeric_axis_gives_a_curve_for_each_other_level():
@@ -101,3 +103,21 @@ def test_sub_features_are_drawn_in_their_places():
     axes = pictures.attention(resampled, {}).axes[0]
     np.testing.assert_allclose([i.get_array() for i in axes.images], 5 * looks[0])
     assert [text.get_text() for text in axes.texts] == ["3: 40.0 %", "13: 10.0 %"]
+
+
+def test_one_row_of_scalp_maps_has_room_for_its_labels():
+    found = Relevance(
+        subjects=np.array(["sub-01"]),
+        channels=np.array(["O1", "Oz", "O2", "Pz", "P3", "P4"]),
+        edges=np.array([-0.0, 100, 200]),
+        unit="ms",
+        values=np.ones((1, 6, 2)),
+        tokens=np.empty(0),
+        by_token=np.empty(0),
+    )
+    drawn = []
+    shown = texts(lambda: drawn.append(channels.scalp_maps(found)) or drawn[0])
+    assert "0 to 100 ms" in shown
+    (figure,) = drawn
+    label = figure.axes[-1].yaxis.label.get_tightbbox()
+    assert figure.texts[0].get_tightbbox().y1 < label.y0 < label.y1 < figure.bbox.y1

@@ -3,7 +3,7 @@ import pytest
 import hypbrena.report
 from data_modules.simulators.nsd import SimulatedNSD
 from hypbrena.cli import main
-from hypbrena.studies.given import CommandLine
+from hypbrena.studies.command_line import CommandLine
 from hypbrena.studies.plan import plan
 from hypbrena.studies.spec import read_spec
 from tests.helpers import TINY

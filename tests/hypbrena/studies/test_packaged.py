@@ -18,7 +18,9 @@ def eeg(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", packaged())
-def test_each_runs_to_its_tables(name, fmri, eeg, tmp_path, reports):
+def test_each_runs_to_its_tables(name, fmri, eeg, tmp_path, reports, monkeypatch):
+    # No table needs what a run keeps for its figures.
+    monkeypatch.setattr("hypbrena.report.publish.gather", lambda *_: None)
     small = ["--data.backbone=pixels", "--trainer.max_epochs=1", "--model.encoder.hidden=8"]
     small += [f"--data.grid={4 if name == 'brena-sub-features' else 0}"]
     if name.startswith("brena"):
@@ -30,6 +32,9 @@ def test_each_runs_to_its_tables(name, fmri, eeg, tmp_path, reports):
         small += ["--data.window=0,0.4"]
     if not name.startswith("brena") or "--data.window=0,0.4" in small:
         small += ["--model.encoder.width=16"]
+    if name == "hypbrain-new-subjects":
+        # Its rows then share their runs, as the backbones' do.
+        small += ["--data.train_fraction=0.25"]
     chosen = ["--seeds=0", "--data.subjects=1", "--trainer.accelerator=cpu"]
     main(["study", name, *small, *chosen, f"--out={tmp_path}"])
 
@@ -41,7 +46,7 @@ def test_each_runs_to_its_tables(name, fmri, eeg, tmp_path, reports):
     for part in study.parts:
         for row in part.rows:
             (outcome,) = map(read_results, row.runs)
-            for metric, score in outcome.get("mean", outcome["validation"]["mean"]).items():
+            for metric, score in outcome["subjects"]["sub-01"].items():
                 record = means[part.title, row.label, metric]
                 assert float(record["mean"]) == pytest.approx(score, abs=1e-5)
     assert {(r["source"], r["data"]) for r in records} == {

@@ -3,9 +3,9 @@ import torch
 
 from data_modules.backbones import NAMED
 from data_modules.errors import InputError
-from hypbrena.studies import needs
-from hypbrena.studies.groups import groups
-from hypbrena.studies.options import experiment
+from hypbrena.studies import dry_run
+from hypbrena.studies.parsing import experiment
+from hypbrena.studies.subject_groups import groups
 
 PRESENT = ["sub-01", "sub-02", "sub-05"]
 
@@ -22,6 +22,7 @@ def test_subjects_make_runs():
         ]
 
     assert made("together") == ["125/"]
+    assert (made("everyone", 5), made("everyone", "1,2")) == (["5/12"], ["12/"])
     assert made("each", "1,5") == ["1/", "5/"]
     assert made("leave-one-out") == ["1/25", "2/15", "5/12"]
     assert made("new", "1,2") == ["1/2", "2/1"]
@@ -57,6 +58,50 @@ def test_later_options_win_and_a_replaced_level_says_so(planned, tmp_path):
     (config,) = configs(plan)
     assert [config.data[k] for k in ("repeats", "grid", "layer", "n_way")] == [2, 1, 9, 5]
     assert plan.study.parts[0].rows[0].label == "deep [n_way=5]"
+
+
+def test_names_show_what_has_replaced_a_presets_lines(planned):
+    text = """
+    grid:
+      method: {c1: {config: hypbrain-c1}, flat: {config: eucbrain}, GA: {config: nice-ga}}
+      model.lr: [1e-3, 2e-3]
+    """
+    pairs = [("config", "hypbrain-small"), ("model.space.curvature", "0.5")]
+    (part,) = planned(text, *pairs, ("model.lr", "0.001")).study.parts
+    assert [row.label for row in part.rows[::2]] == [
+        "c1 [curvature=0.5], lr 1e-3",
+        "flat [width=64, hidden=128], lr 1e-3",
+        "GA, lr 1e-3",
+    ]
+    assert part.rows[-1].label == "GA, lr 2e-3 [lr=0.001]"
+    assert part.numeric is None
+    assert "model.lr" in part.replaced
+
+
+def test_other_models_get_the_first_ones_data_and_targets(planned, tmp_path):
+    (tmp_path / "own.yaml").write_text("extends: ridge\ndata: {sessions: 1}")
+    text = """
+    config: hypbrain-small
+    grid:
+      targets: {pixels: {data.backbone: pixels}, usual: {}}
+      method: {ours: {}, NICE: {config: nice}}
+    rows:
+      UBP: {config: ubp}
+      own: {config: own.yaml, data.backbone: clip-b16}
+    """
+    plan = planned(text)
+    assert [(c.data.backbone, c.data.sessions, c.data.channels) for c in configs(plan)] == [
+        *[("pixels", None, None)] * 2,
+        *[("dinov2-small", None, None)] * 2,
+        ("blur:pixels", None, None),
+        ("clip-b16", 1, None),
+    ]
+    assert plan.study.parts[0].notes == [
+        "Data or targets differ from the reference row's: data.grid is 0, not 4, for "
+        "pixels, NICE / usual, NICE / UBP / own; data.backbone is blur:pixels, not pixels, "
+        "for UBP; data.backbone is clip-b16, not pixels, for own; data.sessions is 1, "
+        "not null, for own."
+    ]
 
 
 def test_a_small_preset_leaves_each_row_its_model(planned):
@@ -129,7 +174,7 @@ def test_backbones_outputs_are_their_libraries(name):
     import open_clip
     import timm
 
-    backbone, (_, side, width) = NAMED[name], needs.OUTPUTS[name]
+    backbone, (_, side, width) = NAMED[name], dry_run.OUTPUTS[name]
     if name.startswith("clip"):
         config = open_clip.get_model_config(backbone.name.partition("/")[0])["vision_cfg"]
         assert (config["image_size"] // config["patch_size"], config["width"]) == (

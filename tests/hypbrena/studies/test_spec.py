@@ -44,6 +44,8 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
         ("grid: {data.subjects: [010]}", "octal"),
         ("title:", "has no value"),
         ("seeds: [0, x]", "whole numbers"),
+        ("seeds: 3", "Write [3] for that one seed, or [0, 1, 2] for 3"),
+        ("detail: lasso", "Name a row"),
         ("seeds: -1", "whole numbers"),
         ("tuning: perhaps", "true or false"),
         ("format: 2", "upgrade"),
@@ -65,3 +67,11 @@ def test_a_faulty_file_is_refused(tmp_path, text, expected):
 
 def test_an_unknown_name_lists_the_studies(refusal):
     assert "brena-within, hypbrain-" in refusal(main, ["study", "published"])
+
+
+@pytest.mark.parametrize(
+    ("name", "row"), [("brena-k", "top_k 7"), ("brena-local", "local 1")]
+)
+def test_a_sweep_is_shown_in_detail_at_the_papers_setting(name, row):
+    (part,) = read_spec(name).parts
+    assert label(part.rows[part.detail]) == row

@@ -1,6 +1,8 @@
 """Tables of run folders that are written here, so that their scores are known."""
 
 import csv
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from pylatexenc.latexwalker import LatexWalker
 from data_modules.errors import InputError
 from hypbrena.metrics import NWayRetrieval, chance
 from hypbrena.runs.folder import Run
-from hypbrena.studies import formats, published
+from hypbrena.studies import published, table_files
 from hypbrena.studies.comparison import MEAN, compare, compare_runs
 from hypbrena.studies.folder import Part, Row, Study
 from hypbrena.studies.spec import packaged, read_spec
@@ -20,6 +22,7 @@ from hypbrena.studies.tables import Table, tables
 
 TOP1 = "brain_to_image_top1"
 EEG = {"layout": "raw THINGS-EEG2", "rate": 250.0, "times": {"first": 0.0, "last": 0.996}}
+PAPERS = {"data.train_fraction": 1.0, "data.backbone": "ip-adapter-plus", "data.layer": -1}
 COUNTS = {
     "train_images": 14890,
     "val_images": 1650,
@@ -44,7 +47,7 @@ def write_run(
     about |= {"protocol": {"training": "single-subject"}}
     about |= {"data": EEG | {"subjects": {subject: COUNTS}} | dict(data)}
     run.write(run.results, summary | about | more)
-    run.write(run.identity, {"settings": {"data.train_fraction": 1.0} | dict(settings)})
+    run.write(run.identity, {"settings": PAPERS | dict(settings)})
     run.scores(subject).parent.mkdir()
     np.savez(
         run.scores(subject), scores=scores, images=images or [f"{i}" for i in range(200)]
@@ -129,6 +132,10 @@ def test_published_rows_are_for_the_same_subjects(tmp_path):
         ({"simulated": True}, "the data is simulated"),
         ({"data": {"layout": "plain"}}, "the data set is not the paper's"),
         ({"data": {"rate": 100}}, "rate is 100 here and 250 in the paper"),
+        ({"settings": {"data.channels": "o"}}, "data.channels is o here and visual in"),
+        ({"settings": {"data.backbone": "pixels"}}, "data.backbone is pixels here"),
+        ({"settings": {"data.tokens": [0]}}, "data.tokens is [0] here"),
+        ({"settings": {"data.grid": 0}}, "data.grid is 0 here"),
         ({"n_way": 50}, "n_way is 50 here"),
         ({"settings": {"data.test_repeats": 4}}, "data.test_repeats is 4 here"),
         ({"data": {"subjects": {"sub-01": COUNTS | {"val_images": 9}}}}, "training images"),
@@ -141,6 +148,20 @@ def test_published_rows_need_the_papers_protocol(tmp_path, change, reason):
     found = compared(tmp_path, row, published="methods-within")
     assert "published" not in {line.kind for line in found.lines}
     assert reason in found.notes[-1]
+
+
+def test_a_published_sweep_needs_its_rows_as_they_are_named(tmp_path):
+    rows = [Row("o", [write_run(tmp_path / "run", 100, settings={"data.channels": "o"})])]
+    for replaced, note in (([], "are from"), (["data.channels"], "has been replaced")):
+        part = Part("Title", rows, published="channels-within", replaced=replaced)
+        found = compare(Study(tmp_path, "Study", [part]), part)
+        assert note in found.notes[-1]
+        assert any(line.kind == "published" for line in found.lines) != bool(replaced)
+
+
+def test_runs_side_by_side_say_how_their_data_differs(tmp_path):
+    runs = [write_run(tmp_path / f"{n}", 9, settings={"data.repeats": n}) for n in (4, 1)]
+    assert compare_runs(runs)[0].notes[0].endswith("data.repeats is 1, not 4, for 1.")
 
 
 def test_published_means_are_near_their_subjects_mean():
@@ -169,16 +190,36 @@ def test_names_stay_text(name):
     parser = MarkdownIt().enable(["table", "strikethrough"])
     pieces = [
         piece
-        for block in parser.parse(formats.markdown(table))
+        for block in parser.parse(table_files.markdown(table))
         for piece in block.children or ()
     ]
     assert [(p.type, p.content) for p in pieces] == [
         ("text", text) for text in (name, name, name, "1 ± 2 [0, 3]", name)
     ]
-    row = formats.latex(table).partition("\\midrule\n")[2].partition(" & \\begin")[0]
+    row = table_files.latex(table).partition("\\midrule\n")[2].partition(" & \\begin")[0]
     (group,), _, _ = LatexWalker(row, tolerant_parsing=False).get_latex_nodes()
     read = LatexNodes2Text().nodelist_to_text([group]).replace("ˆ", "^").replace("∼", "~")
     assert read.replace(" ", "") == name.replace(" ", "")
+
+
+def test_other_scripts_are_spelled_in_latin_letters():
+    row = table_files.latex(Table("", [""], [["Иван 北京 Wałęsa Zoe\u0308 λ \ue000"]], []))
+    assert "Ivan BeiJing Wałesa Zoë λ <U+E000>" in LatexNodes2Text().latex_to_text(
+        row.partition("\\midrule")[2].partition("\\bottomrule")[0]
+    )
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_any_name_compiles_under_plain_pdflatex(tmp_path):
+    codes = [*range(0x600), *range(0x1E00, 0x2300), *range(0x2300, 0x1FB00, 97)]
+    text = "".join(chr(code) for code in codes if not 0xD800 <= code < 0xE000)
+    rows = [[text[i : i + 40]] for i in range(0, len(text), 40)]
+    body = table_files.latex(Table("Модель 猫", ["名前"], rows, ["«þ»"]))
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "a.tex").write_text(f"{start}\n{body}\\end{{document}}", encoding="ascii")
+    command = ["pdflatex", "-halt-on-error", "-draftmode", "-interaction=nonstopmode", "a"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert not done.returncode, done.stdout[-600:]
 
 
 def test_a_name_is_no_formula_in_a_spreadsheet(tmp_path):
@@ -186,7 +227,7 @@ def test_a_name_is_no_formula_in_a_spreadsheet(tmp_path):
         Row(name, [write_run(tmp_path / f"{n}", n)], reference="=1+1")
         for name, n in (("=1+1", 9), ("b", 5))
     ]
-    formats.write_tables(Study(tmp_path, "Study", []), [compared(tmp_path, *rows)])
+    table_files.write_tables(Study(tmp_path, "Study", []), [compared(tmp_path, *rows)])
     records = list(csv.DictReader((tmp_path / "tables.csv").open(encoding="utf-8")))
     assert records[0]["row"] == "'=1+1"
     assert ("'=1+1", "-0.02") in {(r["against"], r["difference"]) for r in records}

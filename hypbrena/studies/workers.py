@@ -9,7 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from data_modules.errors import InputError
-from hypbrena.cli import import_libraries, terminal
+from hypbrena.cli import terminal
 from hypbrena.studies.job import Job
 
 Listener = Callable[[Job], None]
@@ -66,7 +66,6 @@ def _serve(pipe: Connection, gpus: str | None, threads: int) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     stop_on_sigterm()
     terminal.calm()
-    import_libraries()
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
             pipe.recv()()

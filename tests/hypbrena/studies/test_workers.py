@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from data_modules.errors import InputError
-from hypbrena.studies import local
+from hypbrena.studies import workers
 from tests.hypbrena.studies.fakes import Noted
 
 
@@ -17,7 +17,7 @@ def two_gpus(monkeypatch):
 
 def run_all(jobs):
     events = []
-    local.run_all(
+    workers.run_all(
         jobs,
         None,
         lambda j: events.append(f"+{j.name}"),
@@ -29,11 +29,11 @@ def run_all(jobs):
 
 def test_workers_take_whole_sets_of_gpus():
     gpus = ["0", "1", "2", "3", "4"]
-    assert local.places(gpus, 2, None) == ["0,1", "2,3"]
-    assert local.places(gpus[:2], 1, 3) == ["0", "1", "0"]
-    assert local.places([], 2, None) == [None]
+    assert workers.places(gpus, 2, None) == ["0,1", "2,3"]
+    assert workers.places(gpus[:2], 1, 3) == ["0", "1", "0"]
+    assert workers.places([], 2, None) == [None]
     with pytest.raises(InputError, match="asks for 6 GPUs"):
-        local.places(gpus, 6, None)
+        workers.places(gpus, 6, None)
 
 
 def test_each_gpu_has_one_warm_worker_and_a_run_waits_for_its_base(tmp_path, two_gpus):
@@ -68,6 +68,6 @@ def test_stopping_leaves_no_worker(tmp_path, two_gpus):
 
     jobs = [Noted(tmp_path, "endless", ["never"]), Noted(tmp_path, "quick", [])]
     with pytest.raises(KeyboardInterrupt):
-        local.run_all(jobs, None, lambda job: None, stop)
+        workers.run_all(jobs, None, lambda job: None, stop)
     assert not multiprocessing.active_children()
     assert (jobs[0].finished, jobs[0].failure) == (False, None)

@@ -8,7 +8,7 @@ from typing import Any
 from data_modules.errors import InputError
 from hypbrena.cli.configs import find_config, presets
 from hypbrena.cli.experiment import leaves
-from hypbrena.studies.spec import load, text
+from hypbrena.studies.yaml_text import load, text
 
 Options = dict[str, str]
 """Values as typed, by the name of their flag."""
@@ -33,6 +33,12 @@ def flatten(tree: Mapping[str, Any]) -> Options:
     for key in options.keys() & _OURS.keys():
         raise InputError(f"A study cannot be given the option {key}. {_OURS[key]}")
     return options
+
+
+def file_options(path: Path) -> Options:
+    """A configuration file's own lines."""
+    ignored = ("extends", "format", *_OURS)
+    return flatten({k: v for k, v in load(path).items() if k not in ignored})
 
 
 def flags(options: Options) -> list[str]:
@@ -61,7 +67,6 @@ class CommandLine:
         for chain in map(find_config, self.names):
             self.bases += chain[:-1][:1]
             for path in chain[1:] or chain:
-                ignored = ("extends", "format", *_OURS)
-                own = flatten({k: v for k, v in load(path).items() if k not in ignored})
+                own = file_options(path)
                 self.files |= own
                 self.packaged |= set(own if path in presets().values() else ())

@@ -1,4 +1,4 @@
-"""A study from its plan to its tables."""
+"""Running a study, from its plan to its tables."""
 
 import logging
 import signal
@@ -7,60 +7,29 @@ from collections.abc import Sequence
 from typing import Any
 
 import hypbrena.report
-from data_modules.errors import InputError, first_line
+from data_modules.errors import first_line
 from hypbrena.cli import terminal
 from hypbrena.runs.folder import Run
-from hypbrena.studies import local, slurm
+from hypbrena.studies import slurm
 from hypbrena.studies.comparison import compare
-from hypbrena.studies.folder import Study, is_study
-from hypbrena.studies.formats import write_tables
+from hypbrena.studies.earlier_runs import check_runs
+from hypbrena.studies.folder import Study
 from hypbrena.studies.job import Job
-from hypbrena.studies.options import experiment, first_fold, unspoken
 from hypbrena.studies.plan import Plan
+from hypbrena.studies.table_files import write_tables
 from hypbrena.studies.tables import means
+from hypbrena.studies.workers import run_all, stop_on_sigterm
 
 log = logging.getLogger(__name__)
 
 _MOST_LISTED = 20
 
 
-def check_folder(study: Study) -> None:
-    """Refuse a folder that holds another study, or anything else."""
-    if is_study(study.path):
-        if (title := Study.read(study.path).title) != study.title:
-            raise InputError(
-                f"{study.path} holds the study '{title}'. Give --out a new folder."
-            )
-    elif study.path.is_file() or any(study.path.glob("[!.]*")):
-        raise InputError(
-            f"{study.path} holds files, and is not a study. Give --out a new folder."
-        )
-
-
-def check_started(jobs: Sequence[Job]) -> None:
-    """Refuse runs that were made with other options or data, as `fit` would.
-
-    Runs of a row differ only in subjects and seed, so each row and each set of subjects
-    is checked once.
-    """
-    seen: set[str] = set()
-    for job in jobs:
-        traits = set(job.unseeded.rsplit("/", 1))
-        if traits <= seen or not job.run.identity.exists():
-            continue
-        if not job.base or job.base.finished:
-            seen |= traits
-            parsed = experiment(job.arguments)
-            job.run.check_settings(parsed.settings())
-            job.run.check_fingerprint(first_fold(parsed, job.arguments).fingerprint())
-
-
-def conduct(plan: Plan, workers: int | None, cluster: dict[str, Any] | None) -> bool:
+def run_study(plan: Plan, workers: int | None, cluster: dict[str, Any] | None) -> bool:
     """Make or submit the runs that are missing, and tabulate. Tell whether none failed."""
     study, jobs = plan
     with Run(study.path).locked():
-        with unspoken():
-            check_started(jobs)
+        check_runs(jobs)
         study.write()
         queued = slurm.queued(study.path)
         away = {job for job in jobs if job.name in queued and not job.finished}
@@ -110,9 +79,9 @@ def _run_here(jobs: Sequence[Job], workers: int | None) -> None:
         log.info(f"  {job.name} {outcome}")
 
     log.info(f"Each run writes what it is doing to a log in {jobs[0].study / 'logs'}")
-    handler: Any = local.stop_on_sigterm()
+    handler: Any = stop_on_sigterm()
     try:
-        local.run_all(jobs, workers, started, ended)
+        run_all(jobs, workers, started, ended)
     except (SystemExit, KeyboardInterrupt):
         log.info("Stopped. The same command goes on from here.")
         raise

@@ -6,22 +6,24 @@ own, and the command line's flags.
 
 import itertools
 import json
-import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError
 from hypbrena.cli.configs import arrange, find_config, presets
-from hypbrena.cli.experiment import Experiment, leaves
-from hypbrena.cli.stored import on_top_of
-from hypbrena.studies.given import CommandLine, Options, flags, flatten
-from hypbrena.studies.spec import Level, text
+from hypbrena.cli.experiment import leaves
+from hypbrena.studies.command_line import CommandLine, Options, file_options, flags, flatten
+from hypbrena.studies.mismatches import shown
+from hypbrena.studies.parsing import experiment
+from hypbrena.studies.spec import Level
+from hypbrena.studies.yaml_text import load, text
 
 _IDENTITY = ("model.class_path", "model.encoder.class_path")
+
+_MATCHED = ("data.sessions", "data.channels", "data.backbone")
+"""What a row of another model takes from the table's first, in place of its preset's."""
 
 
 class Setting(NamedTuple):
@@ -32,12 +34,14 @@ class Setting(NamedTuple):
         resolved: All of `fit`'s options, by dotted key, as parsed.
         subjects: How the subjects make runs, as the file says it.
         used: The names of the options that the row's model took.
+        model: The full preset that it starts from.
     """
 
     arguments: list[str]
     resolved: dict[str, Any]
     subjects: Any
     used: set[str]
+    model: Path | None
 
     def but(self, changes: Mapping[str, Any]) -> "Setting":
         """With other values for some options."""
@@ -72,31 +76,51 @@ class Resolver:
         self,
         shared: Sequence[Mapping[str, Any]],
         levels: Sequence[Level],
-        own: Setting | None,
+        first: Setting | None,
+        peer: Setting | None,
     ) -> Setting:
-        """A row's setting. A model other than that of `own` keeps its classes."""
+        """A row's setting.
+
+        A model other than the `first` row's keeps its classes. It is matched in data and
+        targets to `peer`, the first model's row at the same place in the grid.
+        """
         layers = [*shared, *(level.options for level in levels)]
         subjects = next(
             (x["subjects"] for x in layers[::-1] if "subjects" in x), "together"
         )
-        study, row = _merged(shared), _merged(level.options for level in levels)
+        study, row = own_options(shared), own_options(level.options for level in levels)
         options = study | self.given.files | row | self.given.flags
         # A part's class is chosen before its options are set.
         options = dict(sorted(options.items(), key=lambda item: item[0].count(".")))
         self._offered |= options.keys()
         places = {k: v for k, v in options.items() if k in ("data.root", "base", "trust")}
-        start = [*(f"--config={path}" for path in self._configs(layers)), *flags(places)]
+        configs = self._configs(layers)
+        start = [*(f"--config={path}" for path in configs), *flags(places)]
+        files = _in_order(start)
+        model = next(filter(self.is_model, files), None)
         options = {key: value for key, value in options.items() if key not in places}
+        if peer and peer.model != model:
+            options = self._matched(peer, files) | options
         if not self._suit(start, options):
             classes, known = self._classes(start, study | row)
-            if own and any(known.get(key) != own.resolved.get(key) for key in _IDENTITY):
+            if first and any(known.get(k) != first.resolved.get(k) for k in _IDENTITY):
                 options = {k: v for k, v in options.items() if not _chooses(known, k)}
             else:
                 classes, known = self._classes(start, options)
             options = classes | {k: v for k, v in options.items() if _takes(known, k)}
         self._used |= (used := {*places, *options})
         arguments = [*start, *flags(options)]
-        return Setting(arguments, self.resolve(arguments), subjects, used)
+        return Setting(arguments, self.resolve(arguments), subjects, used, model)
+
+    def _matched(self, peer: Setting, files: Sequence[Path]) -> Options:
+        """The values of `peer`, for what only a model's full preset has set, or nothing."""
+        sources = {key: path for path in files for key in file_options(path)}
+        return {
+            # A model that blurs its images adds that itself.
+            key: shown(peer.resolved[key]).removeprefix("blur:")
+            for key in _MATCHED
+            if key not in sources or self.is_model(sources[key])
+        }
 
     def _suit(self, start: list[str], options: Options) -> bool:
         """Whether the model takes them all, and the command line changes no class of it."""
@@ -118,8 +142,8 @@ class Resolver:
                 known = self.resolve([*start, *flags(chosen)])
         return chosen, known
 
-    def _configs(self, layers: Iterable[Mapping[str, Any]]) -> list[Path]:
-        """They add up, but a preset of another model starts afresh."""
+    def chains(self, layers: Iterable[Mapping[str, Any]]) -> list[list[Path]]:
+        """Each `config` after those that it extends. Another model's starts afresh."""
         chains: list[list[Path]] = []
         for layer in layers:
             named = layer.get("config", [])
@@ -131,26 +155,34 @@ class Resolver:
                         c for c in chains if c[0] == chain[0] or c[0] not in self._presets
                     ]
                 chains.append(chain)
+        return chains
+
+    def _configs(self, layers: Iterable[Mapping[str, Any]]) -> list[Path]:
+        chains = self.chains(layers)
         based = any(chain[0] in self._presets for chain in chains)
         return [*([] if based else self.given.bases), *(chain[-1] for chain in chains)]
+
+    def is_model(self, path: Path) -> bool:
+        """Whether a file is a model's full preset, which extends no other."""
+        return path in self._models
+
+    @cached_property
+    def _models(self) -> set[Path]:
+        return {path for path in self._presets if "extends" not in load(path)}
 
     @cached_property
     def _presets(self) -> set[Path]:
         return set(presets().values())
 
-    def marked(self, level: Level) -> Level:
-        """The level, with what the command line's flags replace in it added to its name."""
-        own, given = _merged([level.options]), self.given.flags
-        changes = [
-            f"{key.rpartition('.')[2]}={given[key]}"
-            for key, value in own.items()
-            if given.get(key, value) != value
-        ]
-        mark = f" [{', '.join(changes)}]" * bool(changes)
-        return level._replace(name=level.name + mark, label=level.label + mark)
+
+def _in_order(arguments: Sequence[str]) -> list[Path]:
+    """The files that `fit` reads for these arguments."""
+    named = (word.partition("=") for word in arrange(arguments).argv)
+    return [Path(path) for flag, _, path in named if flag == "--config"]
 
 
-def _merged(layers: Iterable[Mapping[str, Any]]) -> Options:
+def own_options(layers: Iterable[Mapping[str, Any]]) -> Options:
+    """What the study's file sets beside `config` and `subjects`."""
     options: Options = {}
     for layer in layers:
         options |= flatten(
@@ -168,26 +200,3 @@ def _takes(known: Mapping[str, Any], key: str) -> bool:
     """Whether an option is for this model. The parser judges all but the model's."""
     within = itertools.accumulate(key.split("."), "{}.{}".format)
     return not key.startswith("model.") or any(name in known for name in within)
-
-
-def experiment(arguments: Sequence[str]) -> Experiment:
-    """What `fit` makes of these arguments, but no trainer: a login node has no GPU."""
-    argv, root, base, trust = arrange(arguments)
-    assert root is not None
-    return Experiment(on_top_of(base, argv, trust) if base else argv, datamodule_for(root))
-
-
-def first_fold(parsed: Experiment, arguments: Sequence[str]) -> Experiment:
-    """The experiment itself, unless it is cross-validated."""
-    folded = parsed.data.folds and not parsed.data.fold
-    return experiment([*arguments, "--data.fold=1"]) if folded else parsed
-
-
-@contextmanager
-def unspoken() -> Iterator[None]:
-    """Hold back remarks on the data, which each run would repeat. Its log has them."""
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from data_modules.errors import InputError, listed
 from data_modules.subjects import select_subjects
-from hypbrena.studies.spec import text
+from hypbrena.studies.yaml_text import text
 
-MODES = ("together", "each", "leave-one-out", "new")
+MODES = ("together", "everyone", "each", "leave-one-out", "new")
 
 
 class Group(NamedTuple):
@@ -16,7 +16,7 @@ class Group(NamedTuple):
     Attributes:
         name: Its part of the run's name.
         subjects: Those who are scored.
-        others: Those who are trained on in their place, or before them.
+        others: Those who are trained on with them, in their place, or before them.
     """
 
     name: str
@@ -31,9 +31,11 @@ def groups(mode: Any, wanted: Any, present: Sequence[str]) -> list[Group]:
         return [Group("together", tuple(pool))]
     if mode == "each":
         return [Group(subject, (subject,)) for subject in pool]
+    # As in `fit`, one subject alone is set against all the others.
+    everyone = pool if pool[1:] else present
+    if mode == "everyone":
+        return [Group("together", tuple(pool), tuple(s for s in everyone if s not in pool))]
     if mode in MODES:
-        # As in `fit`, one subject alone is set against all the others.
-        everyone = pool if pool[1:] else present
         if not everyone[1:]:
             raise InputError(f"`subjects: {mode}` needs two subjects; the data has one.")
         return [Group(s, (s,), tuple(o for o in everyone if o != s)) for s in pool]

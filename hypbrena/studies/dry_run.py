@@ -11,13 +11,14 @@ from data_modules import BrainDataModule
 from data_modules.backbones import find_backbone
 from data_modules.backbones.base import Features
 from data_modules.backbones.blur import KERNELS
-from data_modules.backbones.features import cached_features, pool_tokens
+from data_modules.backbones.extraction import pool_tokens
+from data_modules.backbones.features import cached_features
 from data_modules.batches import Shapes
 from data_modules.cache import cache_root, digest
 from hypbrena.cli import terminal
 from hypbrena.sizing import estimate, size
 from hypbrena.studies.job import Job
-from hypbrena.studies.options import experiment, first_fold, unspoken
+from hypbrena.studies.parsing import experiment, first_fold, unspoken
 
 OUTPUTS = {
     "clip-b16": (True, 14, 768),

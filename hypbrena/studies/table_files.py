@@ -1,8 +1,10 @@
 """Tables as Markdown, LaTeX and CSV. Whatever a name holds, it stays text."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
+from anyascii import anyascii
 from pylatexenc.latexencode import unicode_to_latex
 
 from data_modules.files import write_text
@@ -15,6 +17,12 @@ _COLUMNS = (
     "table split row source subject metric mean sd low high seeds "
     "against difference difference_low difference_high p_holm"
 )
+
+_PLAIN_LATEX = re.compile(
+    "[ -~ßæÆœŒøØłŁ±×°–—…←→≤≥αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ]"
+    "|[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]"
+)
+"""What pdflatex can set with no package and its default fonts, accents decomposed."""
 
 
 def _markdown(text: str) -> str:
@@ -37,8 +45,20 @@ def markdown(table: Table) -> str:
     return "\n\n".join([f"## {_markdown(table.title)}", "\n".join(lines), *notes]) + "\n"
 
 
+def _typesettable(character: str) -> str:
+    """The character if plain LaTeX has it, or else its Latin spelling or its number."""
+    if _PLAIN_LATEX.fullmatch(unicodedata.normalize("NFD", character)):
+        return character
+    spelled = anyascii(character) if character.isprintable() else ""
+    return spelled or f"<U+{ord(character):04X}>"
+
+
 def _latex(text: str) -> str:
-    escaped = unicode_to_latex(" ".join(text.split()), unknown_char_warning=False)
+    letters = unicodedata.normalize("NFC", " ".join(text.split()))
+    spelled = "".join(map(_typesettable, letters))
+    escaped = unicode_to_latex(
+        spelled, unknown_char_policy=anyascii, unknown_char_warning=False
+    )
     # Dashes and quotes would join into ligatures, and a bar would print as a dash.
     return re.sub(r"([-`'!?])(?=[-`'])", r"\1{}", escaped).replace("|", r"\ensuremath{|}")
 

@@ -111,3 +111,34 @@ def test_a_run_on_several_devices_is_a_subprocess(study, monkeypatch):
     out = study("subjects: [1]", "--trainer.devices=2")
     assert "Training on 2 × cpu" in (out / "logs/mine/sub-01-seed0.log").read_text()
     assert "mine" in {r["row"] for r in records(out)}
+
+
+def test_runs_with_other_settings_never_share_a_row(study, refusal):
+    text, other = "subjects: each", "--trainer.max_epochs=1"
+    out = study(text, "--seeds=0,1", "--data.subjects=1")
+    for more in (
+        ("--seeds=2", "--data.subjects=1"),
+        ("--seeds=2", "--data.subjects=1", "--dry-run"),
+        ("--seeds=0", "--data.subjects=2"),
+    ):
+        assert "max_epochs (2 there, 1 here)" in refusal(study, text, other, *more)
+    left_out = "subjects: leave-one-out", "--seeds=2", "--data.subjects=1"
+    assert "data.held_out" in refusal(study, *left_out)
+    assert len(list(out.glob("runs/*/*"))) == 2
+
+    study(text, "--seeds=0,1,2", "--dry-run")
+    last = out / "runs/mine/sub-01-seed1/run.json"
+    last.write_text(last.read_text().replace('max_epochs": 2', 'max_epochs": 7'))
+    assert "seed1 holds a run with a different" in refusal(study, text, "--seeds=0,1")
+
+
+def test_everyone_is_trained_on_and_the_chosen_are_scored(study):
+    text = "rows: {new: {subjects: new}, all: {subjects: everyone}}"
+    found = Study.read(study(text, "--data.subjects=5"))
+    study(text, "--data.subjects=5", "--seeds=0,1", "--dry-run")
+    scores = read_results(found.parts[0].rows[1].runs[0])["subjects"]
+    assert list(scores) == ["sub-01", "sub-02", "sub-05"]
+    comparison = compare(found, found.parts[0])
+    assert comparison.subjects == ["sub-05"]
+    assert comparison.lines[1].scores["two_way"][MEAN].value == scores["sub-05"]["two_way"]
+    assert comparison.lines[1].differences

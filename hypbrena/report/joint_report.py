@@ -10,7 +10,7 @@ from hypbrena.report.page import Page
 from hypbrena.report.record import Record
 from hypbrena.report.sections import add_evidence
 from hypbrena.runs.folder import Run
-from hypbrena.studies.comparison import Comparison, compare, compare_runs
+from hypbrena.studies.comparison import Comparison, compare, compare_runs, run_labels
 from hypbrena.studies.folder import Study
 from hypbrena.studies.tables import tables
 
@@ -32,17 +32,13 @@ def write_joint_report(
     page = Page("; ".join(titles), simulated=False)
     for study in read:
         _add_study(page, study, stimuli)
-    records = [Record(Run(run)) for run in runs]
-    for comparison in compare_runs(runs) if runs else ():
-        own = [
-            r for r in records if comparison.metrics[0] in r.results["validation"]["mean"]
-        ]
-        labels = (line.label for line in comparison.lines)
-        _add_comparison(
-            page, comparison, {n: [r] for n, r in zip(labels, own, strict=False)}
-        )
-    for record in records[:IN_DETAIL]:
-        _add_detail(page, record.name, [record], stimuli)
+    if runs:
+        records = {label: [Record(Run(run))] for run, label in run_labels(runs).items()}
+        for comparison in compare_runs(runs):
+            labels = (line.label for line in comparison.lines if line.kind == "measured")
+            _add_comparison(page, comparison, {label: records[label] for label in labels})
+        for label in list(records)[:IN_DETAIL]:
+            _add_detail(page, label, records[label], stimuli)
     page.write(path)
 
 
@@ -61,7 +57,8 @@ def _add_study(page: Page, study: Study, stimuli: bool) -> None:
         if comparison := compare(study, part):
             rows = {row.label: own for row in part.rows if (own := _finished(row.runs))}
             _add_comparison(page, comparison, rows, part.numeric)
-            featured = featured or next(iter(rows.items()))
+            label = part.detail if part.detail and part.detail in rows else next(iter(rows))
+            featured = featured or (label, rows[label])
         else:
             page.add("heading", part.title)
             page.add("notice", "None of these runs has finished.")

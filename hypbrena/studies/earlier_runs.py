@@ -1,0 +1,67 @@
+"""Whether a study may go on in its folder, given what is there already."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from data_modules.errors import InputError
+from hypbrena.runs.folder import Run
+from hypbrena.studies.folder import Study, is_study
+from hypbrena.studies.job import Job
+from hypbrena.studies.parsing import experiment, first_fold, unspoken
+
+_WHO = ("data.subjects", "data.held_out", "data.inherited")
+
+
+def check_folder(study: Study) -> None:
+    """Refuse a folder that holds another study, or anything else."""
+    if is_study(study.path):
+        if (title := Study.read(study.path).title) != study.title:
+            raise InputError(
+                f"{study.path} holds the study '{title}'. Give --out a new folder."
+            )
+    elif study.path.is_file() or any(study.path.glob("[!.]*")):
+        raise InputError(
+            f"{study.path} holds files, and is not a study. Give --out a new folder."
+        )
+
+
+@unspoken()
+def check_runs(jobs: Sequence[Job]) -> None:
+    """Refuse a row's folder if any run in it was made with other options or data.
+
+    That includes seeds and subjects that are not asked for now, as a later table would
+    average them with the new ones.
+    """
+    rows: dict[Path, dict[str, Job]] = defaultdict(dict)
+    for job in jobs:
+        rows[job.run.path.parent][job.run.path.name.rpartition("-seed")[0]] = job
+    by_subjects: dict[str, dict[str, Any]] = {}
+    for folder, groups in rows.items():
+        settings, options = None, next(iter(groups.values())).options
+        for path in sorted(folder.glob("*-seed*/run.json")):
+            run = Run(path.parent)
+            group, _, seed = run.path.name.rpartition("-seed")
+            if not seed.isdecimal():
+                continue
+            job = groups[group].with_seed(int(seed)) if group in groups else None
+            if job and (not job.base or job.base.finished):
+                # Parsing and fingerprints are slow: once a row, and once a set of subjects.
+                if not settings or job.subjects not in by_subjects:
+                    settings = by_subjects[job.subjects] = _checked(job)
+                who = by_subjects[job.subjects]
+            else:
+                who = run.read(run.identity)["settings"]
+            settings = settings or experiment(options).settings()
+            expected = {k: v for k, v in settings.items() if not k.startswith(_WHO)}
+            expected |= {k: v for k, v in who.items() if k.startswith(_WHO)}
+            run.check_settings(expected | {"seed_everything": int(seed)})
+
+
+def _checked(job: Job) -> dict[str, Any]:
+    """The job's settings, once its run has been found to have them and its data."""
+    parsed = experiment(job.arguments)
+    job.run.check_settings(settings := parsed.settings())
+    job.run.check_fingerprint(first_fold(parsed, job.arguments).fingerprint())
+    return settings

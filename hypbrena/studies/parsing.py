@@ -1,0 +1,33 @@
+"""What `fit` makes of a run's arguments, found out with no trainer and no GPU."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from data_modules.datasets import datamodule_for
+from hypbrena.cli.configs import arrange
+from hypbrena.cli.experiment import Experiment
+from hypbrena.cli.stored import on_top_of
+
+
+def experiment(arguments: Sequence[str]) -> Experiment:
+    """The parsed arguments. No data is read yet."""
+    argv, root, base, trust = arrange(arguments)
+    assert root is not None
+    return Experiment(on_top_of(base, argv, trust) if base else argv, datamodule_for(root))
+
+
+def first_fold(parsed: Experiment, arguments: Sequence[str]) -> Experiment:
+    """The experiment itself, unless it is cross-validated."""
+    folded = parsed.data.folds and not parsed.data.fold
+    return experiment([*arguments, "--data.fold=1"]) if folded else parsed
+
+
+@contextmanager
+def unspoken() -> Iterator[None]:
+    """Hold back remarks on the data, which each run would repeat. Its log has them."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
