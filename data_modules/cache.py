@@ -31,13 +31,6 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def file_digest(path: Path) -> str:
-    """As in `data_modules.digests`."""
-    from data_modules import digests
-
-    return digests.file_digest(path)
-
-
 def cached(kind: str, key: Mapping[str, object], build: Callable[[Path], object]) -> Path:
     """The folder that holds the files for `key`, which `build` fills the first time.
 

@@ -47,6 +47,7 @@ def conclude(
             "split": found["protocol"],
             "gallery": "the images shown",
             "selection": "last" if best["score"] is None else task.monitor,
+            "closed_form": not task.automatic_optimization,
             "refit": config.refit,
             "normalisation": found["normalisation"],
         },

@@ -17,7 +17,7 @@ from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from data_modules import BrainDataModule
-from data_modules.cache import file_digest
+from data_modules.digests import file_digest
 from data_modules.errors import InputError, check_range
 from hypbrena.cli.configs import presets
 from hypbrena.cli.defaults import with_own_defaults

@@ -133,7 +133,7 @@ def _carry_out(experiment: Experiment, run: Run, figures: bool = True) -> None:
         listener = tracker.log_epochs if tracker else None
         best = final = train(experiment, data, run, listener=listener)
         if config.refit:
-            log.info(f"Training again on all training images, to epoch {best['epoch']}.")
+            log.info("Fitting again on all training images, with what validation chose.")
             data = data.without_validation()
             final = train(experiment, data, run, follow=best)
         if dist.is_initialized():

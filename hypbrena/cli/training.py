@@ -53,7 +53,8 @@ def train(
         task.choices = {name: list(each) for name, each in follow["choices"].items()}
         overrides |= {"max_epochs": follow["epoch"] + 1, "limit_val_batches": 0}
         overrides["callbacks"] = None
-    talks = config.trainer.enable_progress_bar is not False
+    # A model that is solved in one step has no epochs to show.
+    talks = config.trainer.enable_progress_bar is not False and task.automatic_optimization
     bar = talks and rich.get_console().is_terminal
     history = History(metrics, data.simulated, talks and not bar, listener)
     keeper = Keeper(folder, config.save_every, config.seed_everything, data.simulated)

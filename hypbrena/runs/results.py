@@ -63,6 +63,8 @@ def table(side: str, scores: Mapping[str, Any]) -> Table:
 
 def selection(outcome: Mapping[str, Any]) -> str:
     """A sentence on how the weights were chosen."""
+    if outcome["protocol"].get("closed_form"):
+        return "The model was solved in closed form, with no test data."
     if "folds" in outcome and outcome["protocol"]["selection"] != "last":
         return f"Validation chose the epoch in each of the {outcome['folds']} folds."
     if outcome["protocol"]["selection"] == "last":
