@@ -118,6 +118,12 @@ class Experiment(LightningCLI):
         # `arrange` has already put the preset that a file extends before it.
         parser.add_argument("--extends", help=argparse.SUPPRESS)
 
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        # typing's cache can put float first in these unions, and 1 batch becomes 1.0, all.
+        for action in parser._actions:
+            if getattr(action, "_typehint", None) == int | float | None:
+                action._typehint = int | float | None  # type: ignore[attr-defined]
+
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
             self.config = parser.parse_args(with_own_defaults(parser, args))

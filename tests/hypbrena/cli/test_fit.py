@@ -334,3 +334,9 @@ def test_a_part_has_its_own_defaults_unless_an_option_is_stated(capsys, options,
         main(["fit", *options, "--data.window", "-0.1,0.3", "--print_config"])
     config = yaml.safe_load(capsys.readouterr().out)
     assert config["model"]["init_args"]["encoder"]["init_args"]["hidden"] == hidden
+
+
+@pytest.mark.parametrize(("limit", "steps"), [("1", "1"), ("1.0", "2")])
+def test_one_batch_is_not_taken_for_all_of_them(fit, plain, tmp_path, limit, steps):
+    run = fit(plain, tmp_path / "run", f"--trainer.limit_train_batches={limit}")
+    assert history(run)[0]["step"] == steps
