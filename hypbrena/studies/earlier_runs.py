@@ -35,8 +35,8 @@ def check_runs(jobs: Sequence[Job]) -> None:
     average them with the new ones.
     """
     rows: dict[Path, dict[str, Job]] = defaultdict(dict)
-    for job in jobs:
-        rows[job.run.path.parent][job.run.path.name.rpartition("-seed")[0]] = job
+    for each in jobs:
+        rows[each.run.path.parent][Path(each.unseeded).name] = each
     by_subjects: dict[str, dict[str, Any]] = {}
     for folder, groups in rows.items():
         settings, options = None, next(iter(groups.values())).options

@@ -128,7 +128,7 @@ def test_a_run_from_before_report_npz_gets_the_same_retrievals(run, drawn):
 @pytest.mark.parametrize(
     ("broken", "written"),
     [
-        ("gather.choose_examples", True),
+        ("evidence.choose_examples", True),
         ("publish.gather", True),
         ("figures.scores.training", True),
         ("page.write_text", False),
