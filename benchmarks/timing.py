@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from hypbrena.cli import terminal
+from hypbrena import terminal
 
 GPU = torch.cuda.is_available()
 CPU = f"CPU, {torch.get_num_threads()} threads"
 DEVICE = torch.cuda.get_device_name() if GPU else CPU
 
 _IMPORTED = [
-    *("hypbrena.cli.fit", "hypbrena.decoder", "hypbrena.report.sections"),
+    *("hypbrena.fitting.fit", "hypbrena.decoder", "hypbrena.report.sections"),
     *("mne.epochs", "mne.io", "sklearn.manifold", "sklearn.metrics", "timm"),
 ]
 """What is imported before the clock starts. Only `command` includes start-up."""

@@ -13,8 +13,8 @@ from torch import Tensor
 from data_modules import Batch, Preparer
 from data_modules.errors import InputError, check_range
 from data_modules.gallery import Gallery, Stimuli
-from hypbrena.cli.errors import parser_error
-from hypbrena.cli.stored import stored_options
+from hypbrena.fitting.errors import parser_error
+from hypbrena.fitting.stored import stored_options
 from hypbrena.objectives import Pairs
 from hypbrena.runs.checkpoints import read_checkpoint
 from hypbrena.runs.folder import Run

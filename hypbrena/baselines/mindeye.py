@@ -11,9 +11,9 @@ from data_modules.batches import Batch, Shapes
 from data_modules.errors import InputError, check_range
 from hypbrena.baselines.contrast import Contrast, require_contrast
 from hypbrena.baselines.layers import large_linear
+from hypbrena.baselines.mixing import Mix, Mixer, soft_info_nce
 from hypbrena.encoders import Encoder
 from hypbrena.geometry import Space
-from hypbrena.mixing import Mix, Mixer, soft_info_nce
 from hypbrena.objectives import Pairs
 from hypbrena.tasks import Retrieval
 from hypbrena.tasks.ranks import gather_rows

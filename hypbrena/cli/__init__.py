@@ -1,14 +1,14 @@
 """The `hypbrena` command: a light front that imports only what a command needs."""
 
 import argparse
-import gc
 import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from data_modules.errors import InputError
-from hypbrena.cli import terminal
+from hypbrena import terminal
+from hypbrena.fitting import import_libraries
 
 _COMMANDS = {
     "fit": ("fit", "train a model, then test it"),
@@ -33,18 +33,6 @@ of its own.
 _NEED_LIGHTNING = ("evaluate", "retrieve", "study")
 
 
-def import_libraries() -> None:
-    """Import torch and Lightning without the collector, which takes a third of the time."""
-    if "lightning" in sys.modules:
-        return
-    gc.disable()
-    try:
-        import_module("hypbrena.cli.fit")
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _attached(argv: Sequence[str]) -> list[str]:
     """With `--window -0.1,0.3` as one word, or the parser takes the value for an option."""
     words: list[str] = []
@@ -67,11 +55,11 @@ def _run(argv: Sequence[str]) -> None:
     command, *options = _attached(argv)
     module_name, purpose = _COMMANDS[command]
     if module_name == "fit":
-        from hypbrena.cli.configs import arrange
+        from hypbrena.fitting.configs import arrange
 
         arguments = arrange(options)
         import_libraries()
-        getattr(import_module("hypbrena.cli.fit"), command)(arguments)
+        getattr(import_module("hypbrena.fitting.fit"), command)(arguments)
         return
     module = import_module(f"hypbrena.cli.{module_name}")
     parser = argparse.ArgumentParser(f"hypbrena {command}", description=purpose)

@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from hypbrena.cli import terminal
+from hypbrena import terminal
 from hypbrena.extras import require
 
 

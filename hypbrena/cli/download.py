@@ -11,7 +11,7 @@ from data_modules.downloads import nsd, things_eeg
 from data_modules.downloads.plan import Item, Plan
 from data_modules.errors import InputError
 from data_modules.subjects import select_subjects
-from hypbrena.cli import terminal
+from hypbrena import terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

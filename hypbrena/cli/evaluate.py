@@ -39,6 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Run it."""
-    from hypbrena.cli.rescore import evaluate
+    from hypbrena.fitting.rescore import evaluate
 
-    evaluate(args)
+    evaluate(args, {key: value for key in OVERRIDES if (value := getattr(args, key))})

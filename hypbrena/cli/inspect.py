@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_modules.errors import InputError, listed
-from hypbrena.cli.terminal import say
+from hypbrena.terminal import say
 
 if TYPE_CHECKING:
     from data_modules.inspection import Subject
@@ -68,7 +68,7 @@ def _open(args: argparse.Namespace) -> "Responses":
     try:
         options = parser.parse_args([f"--{key}={value}" for key, value in given.items()])
     except jsonargparse.ArgumentError as error:
-        from hypbrena.cli.errors import parser_error
+        from hypbrena.fitting.errors import parser_error
 
         raise parser_error(error) from None
     return kind(root, **options.data.as_dict())

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from data_modules.errors import InputError
-from hypbrena.cli import terminal
+from hypbrena import terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

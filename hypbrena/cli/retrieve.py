@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from data_modules.errors import InputError, check_range
-from hypbrena.cli import terminal
+from hypbrena import terminal
 from hypbrena.cli.evaluate import add_run
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from data_modules.subjects import select_subjects
-from hypbrena.cli import terminal
+from hypbrena import terminal
 
 _LAYOUTS = {
     "nsd": [

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from data_modules.errors import InputError
-from hypbrena.cli.configs import find_config, presets
-from hypbrena.cli.experiment import leaves
+from hypbrena.fitting.configs import find_config, presets
+from hypbrena.fitting.experiment import leaves
 from hypbrena.studies.yaml_text import load, text
 
 Options = dict[str, str]

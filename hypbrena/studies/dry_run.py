@@ -15,7 +15,7 @@ from data_modules.backbones.extraction import pool_tokens
 from data_modules.backbones.features import cached_features
 from data_modules.batches import Shapes
 from data_modules.cache import cache_root, digest
-from hypbrena.cli import terminal
+from hypbrena import terminal
 from hypbrena.sizing import estimate, size
 from hypbrena.studies.job import Job
 from hypbrena.studies.parsing import experiment, first_fold, unspoken

@@ -14,8 +14,8 @@ from typing import TextIO
 
 from data_modules.errors import InputError, first_line
 from data_modules.files import with_folder, write_text
-from hypbrena.cli import import_libraries
-from hypbrena.cli.configs import arrange
+from hypbrena.fitting import import_libraries
+from hypbrena.fitting.configs import arrange
 from hypbrena.runs.folder import Run
 
 _ERROR = "hypbrena: error: "
@@ -123,7 +123,7 @@ class Job:
 
         import torch
 
-        from hypbrena.cli.fit import fit
+        from hypbrena.fitting.fit import fit
 
         if torch.cuda.is_initialized():
             # Each model would otherwise count towards the limit on recompiling.

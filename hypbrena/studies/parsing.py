@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from data_modules.datasets import datamodule_for
-from hypbrena.cli.configs import arrange
-from hypbrena.cli.experiment import Experiment
-from hypbrena.cli.stored import on_top_of
+from hypbrena.fitting.configs import arrange
+from hypbrena.fitting.experiment import Experiment
+from hypbrena.fitting.stored import on_top_of
 
 
 def experiment(arguments: Sequence[str]) -> Experiment:

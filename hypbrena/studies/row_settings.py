@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from data_modules.errors import InputError
-from hypbrena.cli.configs import arrange, find_config, presets
-from hypbrena.cli.experiment import leaves
+from hypbrena.fitting.configs import arrange, find_config, presets
+from hypbrena.fitting.experiment import leaves
 from hypbrena.studies.command_line import CommandLine, Options, file_options, flags, flatten
 from hypbrena.studies.mismatches import shown
 from hypbrena.studies.parsing import experiment

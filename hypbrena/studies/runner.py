@@ -8,7 +8,7 @@ from typing import Any
 
 import hypbrena.report
 from data_modules.errors import first_line
-from hypbrena.cli import terminal
+from hypbrena import terminal
 from hypbrena.runs.folder import Run
 from hypbrena.studies import slurm
 from hypbrena.studies.comparison import compare

@@ -12,7 +12,7 @@ from typing import Any
 
 from data_modules.errors import InputError, reading
 from data_modules.files import write_json
-from hypbrena.cli import terminal
+from hypbrena import terminal
 from hypbrena.extras import require
 from hypbrena.runs.folder import check_format
 from hypbrena.studies.folder import FORMAT

@@ -9,7 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from data_modules.errors import InputError
-from hypbrena.cli import terminal
+from hypbrena import terminal
 from hypbrena.studies.job import Job
 
 Listener = Callable[[Job], None]

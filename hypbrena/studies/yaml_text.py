@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from data_modules.errors import reading
-from hypbrena.cli.configs import check_yaml
+from hypbrena.fitting.configs import check_yaml
 
 
 def load(path: Path) -> dict[str, Any]:

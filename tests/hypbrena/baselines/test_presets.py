@@ -14,8 +14,8 @@ from data_modules import BrainDataModule, InputError
 from data_modules.datasets import datamodule_for
 from hypbrena.baselines import BlurPrior
 from hypbrena.cli import main
-from hypbrena.cli.configs import arrange
-from hypbrena.cli.experiment import Experiment
+from hypbrena.fitting.configs import arrange
+from hypbrena.fitting.experiment import Experiment
 from hypbrena.runs.checkpoints import read_checkpoint
 from tests.helpers import assert_identical, read_results, read_weights
 from tests.hypbrena.cli.test_eeg import simulate

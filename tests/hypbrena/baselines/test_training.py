@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 from data_modules import InputError
 from hypbrena.baselines import BlurPrior
-from hypbrena.mixing import Mix
+from hypbrena.baselines.mixing import Mix
 from hypbrena.objectives import Centroids
 from tests.helpers import assert_identical, random_batch
 from tests.hypbrena import test_graph

@@ -1,8 +1,8 @@
 import pytest
 
 from data_modules import BrainDataModule, InputError
-from hypbrena.cli.configs import arrange, check_yaml, presets
-from hypbrena.cli.experiment import Experiment
+from hypbrena.fitting.configs import arrange, check_yaml, presets
+from hypbrena.fitting.experiment import Experiment
 
 
 def test_yaml_as_people_type_it(plain, tmp_path):

@@ -118,7 +118,7 @@ def test_nor_can_its_results(run, tmp_path, monkeypatch, device):
     (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     monkeypatch.syspath_prepend(tmp_path)
     with_gpu = SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: True))
-    monkeypatch.setattr("hypbrena.cli.rescore.torch", with_gpu)
+    monkeypatch.setattr("hypbrena.fitting.rescore.torch", with_gpu)
     (run / "results.json").write_text(json.dumps(read_results(run) | {"device": device}))
     main(["validate", str(run)])
     assert not (tmp_path / "ran").exists()

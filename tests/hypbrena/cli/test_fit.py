@@ -15,8 +15,8 @@ from filelock import FileLock
 from lightning import Callback
 
 from hypbrena.cli import main
-from hypbrena.cli.configs import presets
 from hypbrena.encoders import HypBrain
+from hypbrena.fitting.configs import presets
 from tests.helpers import (
     TINY,
     TINY_BRENA,

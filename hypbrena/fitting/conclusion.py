@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from data_modules import BrainDataModule
-from hypbrena.cli import terminal
-from hypbrena.cli.experiment import Experiment
+from hypbrena import terminal
+from hypbrena.fitting.experiment import Experiment
 from hypbrena.report.publish import publish
 from hypbrena.runs import results
 from hypbrena.runs.folder import Run

@@ -10,7 +10,7 @@ import jsonargparse
 from data_modules import BrainDataModule
 from data_modules.errors import InputError, listed, reading
 from hypbrena import baselines, encoders, geometry, objectives, tasks
-from hypbrena.cli.configs import check_yaml
+from hypbrena.fitting.configs import check_yaml
 from hypbrena.runs.checkpoints import read_checkpoint
 from hypbrena.runs.folder import Run, check_format
 

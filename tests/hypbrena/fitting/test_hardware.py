@@ -4,7 +4,7 @@ import pytest
 import torch
 from lightning.fabric.utilities import device_parser
 
-from hypbrena.cli.hardware import choose_hardware
+from hypbrena.fitting.hardware import choose_hardware
 from hypbrena.graph import GraphStrategy
 
 DEFAULTS = {

@@ -9,7 +9,7 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.accelerators import CUDAAccelerator
 
 from data_modules.errors import InputError
-from hypbrena.cli.cluster import environment
+from hypbrena.fitting.cluster import environment
 from hypbrena.graph import GraphStrategy
 
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")

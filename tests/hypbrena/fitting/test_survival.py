@@ -68,7 +68,7 @@ def test_a_run_killed_at_any_moment_ends_like_an_unbroken_one(
     fit, plain, tmp_path, monkeypatch
 ):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["hypbrena.cli.fit", "torch._dynamo"])
+    context.set_forkserver_preload(["hypbrena.fitting.fit", "torch._dynamo"])
     counts = context.SimpleQueue()
 
     def status(folder, fatal=None):

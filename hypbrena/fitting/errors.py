@@ -15,8 +15,8 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch.distributed import DistError
 
 from data_modules.errors import InputError, check_range, first_line
-from hypbrena.cli import terminal
-from hypbrena.cli.cluster import rank
+from hypbrena import terminal
+from hypbrena.fitting.cluster import rank
 
 _PARSER_INTERNALS = r"Subtypes:|Errors:|Given value|Does not validate|.*class 'NoneType'"
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from hypbrena.mixing import Mix, Mixer, soft_info_nce
+from hypbrena.baselines.mixing import Mix, Mixer, soft_info_nce
 from hypbrena.objectives.losses import info_nce
 
 numbers = st.lists(st.integers(0, 3), min_size=2, max_size=12).map(torch.tensor)

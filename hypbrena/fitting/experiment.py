@@ -19,10 +19,10 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from data_modules import BrainDataModule
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, check_range
-from hypbrena.cli.configs import presets
-from hypbrena.cli.defaults import with_own_defaults
-from hypbrena.cli.errors import check_trainer, parser_error, trainer_errors
-from hypbrena.cli.hardware import choose_hardware
+from hypbrena.fitting.configs import presets
+from hypbrena.fitting.defaults import with_own_defaults
+from hypbrena.fitting.errors import check_trainer, parser_error, trainer_errors
+from hypbrena.fitting.hardware import choose_hardware
 from hypbrena.runs.folder import FORMAT, Run, check_format
 from hypbrena.tasks import Evaluation, Task
 

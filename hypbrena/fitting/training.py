@@ -10,9 +10,9 @@ import rich
 from data_modules import BrainDataModule
 from data_modules.cache import digest
 from data_modules.errors import InputError
-from hypbrena.cli.cluster import Agreement
-from hypbrena.cli.errors import trainer_errors
-from hypbrena.cli.experiment import Experiment
+from hypbrena.fitting.cluster import Agreement
+from hypbrena.fitting.errors import trainer_errors
+from hypbrena.fitting.experiment import Experiment
 from hypbrena.runs.checkpoints import Keeper, read_checkpoint
 from hypbrena.runs.folder import Run
 from hypbrena.runs.history import History

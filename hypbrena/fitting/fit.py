@@ -10,15 +10,15 @@ from data_modules import BrainDataModule
 from data_modules.cache import cache_root
 from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError
-from hypbrena.cli import terminal
-from hypbrena.cli.cluster import rank
-from hypbrena.cli.conclusion import conclude, show
-from hypbrena.cli.configs import Arguments
-from hypbrena.cli.errors import stoppable
-from hypbrena.cli.experiment import Experiment
-from hypbrena.cli.stored import check_base, on_top_of
-from hypbrena.cli.training import train
+from hypbrena import terminal
 from hypbrena.extras import require
+from hypbrena.fitting.cluster import rank
+from hypbrena.fitting.conclusion import conclude, show
+from hypbrena.fitting.configs import Arguments
+from hypbrena.fitting.errors import stoppable
+from hypbrena.fitting.experiment import Experiment
+from hypbrena.fitting.stored import check_base, on_top_of
+from hypbrena.fitting.training import train
 from hypbrena.report.publish import publish_pooled
 from hypbrena.runs.folder import Run
 from hypbrena.runs.pooling import pool

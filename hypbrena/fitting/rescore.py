@@ -9,11 +9,10 @@ import torch
 
 from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError, check_range
-from hypbrena.cli.conclusion import show_scores
-from hypbrena.cli.evaluate import OVERRIDES
-from hypbrena.cli.experiment import Experiment
-from hypbrena.cli.hardware import PRECISIONS
-from hypbrena.cli.stored import stored_options
+from hypbrena.fitting.conclusion import show_scores
+from hypbrena.fitting.experiment import Experiment
+from hypbrena.fitting.hardware import PRECISIONS
+from hypbrena.fitting.stored import stored_options
 from hypbrena.report.publish import publish
 from hypbrena.runs import results
 from hypbrena.runs.checkpoints import read_checkpoint
@@ -23,8 +22,8 @@ from hypbrena.runs.rankings import rankings, write_rankings
 log = logging.getLogger(__name__)
 
 
-def evaluate(args: argparse.Namespace) -> None:
-    """Run one of the three commands."""
+def evaluate(args: argparse.Namespace, changed: dict[str, str]) -> None:
+    """Run one of the three commands, with the run's options `changed`."""
     run = Run(args.run)
     outcome = run.outcome()
     options = stored_options(run, args.trust)
@@ -33,7 +32,6 @@ def evaluate(args: argparse.Namespace) -> None:
     usable = ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
     if device in usable and precision in PRECISIONS:
         options["trainer"] = {"accelerator": device, "precision": precision}
-    changed = {key: value for key in OVERRIDES if (value := getattr(args, key))}
     root = Path(changed.get("data.root") or str(options["data"].get("root"))).expanduser()
     flags = [f"--{key}={value}" for key, value in changed.items()]
     experiment = Experiment(
