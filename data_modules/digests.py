@@ -11,6 +11,9 @@ from data_modules.cache import cached, digest
 
 T = TypeVar("T")
 
+_SMALL = 2**18
+"""Below this many bytes, a file is read whole, which costs less than hashlib's buffer."""
+
 _LARGE = 32 * 2**20
 """From this many bytes on, a file's digest is remembered."""
 
@@ -23,18 +26,26 @@ _SETTLED = 2
 _READERS = 8
 
 
-def file_digest(path: Path) -> str:
-    """The SHA-256 of a file. A large file is read again only if it was touched."""
+def file_digest(path: Path, meanwhile: Callable[[], object] = lambda: None) -> str:
+    """The SHA-256 of a file.
+
+    A large file is read again only if it was touched, and only then is `meanwhile` called.
+    """
 
     def read() -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
+    def remember(folder: Path) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            found = pool.submit(read)
+            meanwhile()
+        (folder / "sha256").write_text(found.result())
+
     size, *_ = state = _state(path)
     if size < _LARGE:
-        return read()
-    key = {"path": str(path.resolve()), "state": state}
-    entry = cached("digests", key, lambda new: (new / "sha256").write_text(read()))
+        return hashlib.sha256(path.read_bytes()).hexdigest() if size < _SMALL else read()
+    entry = cached("digests", {"path": str(path.resolve()), "state": state}, remember)
     return (entry / "sha256").read_text()
 
 

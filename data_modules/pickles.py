@@ -3,12 +3,14 @@
 import codecs
 import pickle
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy._core import multiarray, numeric
 
+from data_modules.digests import file_digest
 from data_modules.errors import InputError, reading
 
 _ALLOWED: dict[str, object] = {
@@ -59,3 +61,19 @@ def load_dict(path: Path, keys: tuple[str, ...]) -> dict[str, Any]:
         if absent := [key for key in keys if key not in content]:
             raise ValueError(f"it has no {', '.join(absent)}")
     return content
+
+
+class Pickled:
+    """A file for `load_dict`, with the digest that tells whether it needs loading.
+
+    A large file that the cache has not seen is loaded while it is digested.
+    """
+
+    def __init__(self, path: Path, keys: tuple[str, ...]) -> None:
+        self.path, self._load = path, partial(load_dict, path, keys)
+        self._early: list[dict[str, Any]] = []
+        self.digest = file_digest(path, lambda: self._early.append(self._load()))
+
+    def load(self) -> dict[str, Any]:
+        """The content, which is not kept here."""
+        return self._early.pop() if self._early else self._load()

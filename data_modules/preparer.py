@@ -186,7 +186,7 @@ class Preparer:
             )
         chunks = [
             store.model_rows(
-                values[g], sessions[g], own.scaling, recipe.shape, bool(images)
+                values[g], sessions[g], own.scaling, recipe.shape, [len(g)] * bool(images)
             )
             for g in groups
         ]
@@ -195,7 +195,7 @@ class Preparer:
     def _check_units(self, values: np.ndarray, sessions: np.ndarray, source: Path) -> None:
         """Whitened noise has a deviation near 1, so volts for microvolts are evident."""
         own = self._own
-        epochs = store.model_rows(values, sessions, own.scaling, own.recipe.shape, False)
+        epochs = store.model_rows(values, sessions, own.scaling, own.recipe.shape)
         size = float(np.median(epochs.std(2).max(1)))
         if epochs.shape[2] > 1 and not 1 / 300 < size < 300:
             raise InputError(

@@ -64,7 +64,8 @@ class Cut:
             self.cleaning.apply(data, references, recording.path)
             bad = np.isin(kept, data.info["bads"])
             limits = np.where(bad, np.inf, self.cleaning.limits(self.kinds))
-            data.pick(kept)
+            if data.ch_names != kept:  # MNE would copy them all.
+                data.pick(kept)
             if onsets is None:
                 epochs, spans, faults = self._from_epochs(data, limits, recording)
             else:

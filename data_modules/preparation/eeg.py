@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from data_modules.preparation.fmri import FEWEST_TRIALS
+from data_modules.threads import ahead
 
 BASELINE = 0.2
 """The seconds before an onset whose mean is subtracted."""
@@ -51,9 +52,8 @@ def epoching(
     rows, step = [], max(1, 2**22 // length)
     for first in range(0, length, step):
         impulses = np.eye(min(step, length - first), length, first)[:, None]
-        epochs = mne.EpochsArray(
-            impulses, info, tmin=-before / recorded, baseline=(None, 0), verbose="error"
-        )
+        epochs = mne.EpochsArray(impulses, info, tmin=-before / recorded, verbose="error")
+        epochs.apply_baseline((None, 0), verbose="error")
         epochs.resample(rate, verbose="error")
         kept = epochs.times > start - 0.5 / rate
         rows.append(torch.from_numpy(epochs.get_data()[:, 0, kept]).float())
@@ -65,17 +65,21 @@ def cut_epochs(
 ) -> Tensor:
     """The epochs at `onsets` of (all channels, samples), as (epochs, channels, times)."""
     length, times = how.matrix.shape
-    epochs = torch.empty(len(onsets), len(channels), times)
-    buffer = np.empty((_CHUNK, len(signal), length), np.float32)
-    for first in range(0, len(onsets), _CHUNK):
+
+    def windows(first: int) -> Tensor:
         starts = onsets[first : first + _CHUNK] - how.before
-        for target, start in zip(buffer, starts, strict=False):
+        buffer = np.empty((len(starts), len(signal), length), np.float32)
+        for target, start in zip(buffer, starts, strict=True):
             # The matrix removes any constant. Taking one off now keeps an amplifier's
             # offset from using up float32's digits.
             window = signal[:, start : start + length]
             np.subtract(window, window[:, :1], out=target, casting="same_kind")
-        product = torch.from_numpy(buffer[: len(starts)]) @ how.matrix
-        epochs[first : first + _CHUNK] = product[:, channels]
+        return torch.from_numpy(buffer)
+
+    epochs = torch.empty(len(onsets), len(channels), times)
+    firsts, kept = range(0, len(onsets), _CHUNK), torch.tensor(channels)
+    for first, chunk in zip(firsts, ahead(windows, firsts), strict=True):
+        torch.index_select(chunk @ how.matrix, 1, kept, out=epochs[first : first + _CHUNK])
     return epochs
 
 

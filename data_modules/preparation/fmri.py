@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_modules.threads import ahead
+
 FEWEST_TRIALS = 20
 """A session with fewer training trials uses the subject's pooled statistics."""
 
@@ -25,10 +27,12 @@ class Statistics(NamedTuple):
         """Standardise (trials, voxels) to float32. A constant voxel becomes 0."""
         scores = np.empty(responses.shape, np.float32)
         own = {name: row for row, name in enumerate(self.sessions)}
+        # A trial at a time, the float64 values stay in the CPU's cache.
         for session in np.unique(sessions):
-            row, trials = own.get(session, -1), sessions == session
+            row = own.get(session, -1)
             deviation = np.where(self.deviation[row] > 0, self.deviation[row], np.inf)
-            scores[trials] = (responses[trials] - self.mean[row]) / deviation
+            for trial in np.flatnonzero(sessions == session):
+                np.divide(responses[trial] - self.mean[row], deviation, out=scores[trial])
         return scores
 
 
@@ -38,19 +42,32 @@ def fit_statistics(
     """The statistics of `responses`, (trials, voxels), over the rows `training`."""
     names, counts = np.unique(sessions[training], return_counts=True)
     names = names[counts >= FEWEST_TRIALS]
-    groups = [training[sessions[training] == name] for name in names] + [training]
-    mean, deviation = np.empty((2, len(groups), responses.shape[1]))
-    for row, trials in enumerate(groups):
-        # Measured from the first trial, a constant voxel is exactly 0 throughout.
-        first = responses[trials[0]].astype(np.float64)
-        sums = np.zeros((2, len(first)))
-        for some in np.array_split(trials, 1 + len(trials) * len(first) // 2**17):
-            block = responses[some] - first
-            sums += block.sum(0), np.einsum("ij,ij->j", block, block)
-        shift, squares = sums / len(trials)
-        mean[row] = first + shift
-        deviation[row] = np.sqrt(np.maximum(squares - shift**2, 0))
-    return Statistics(names, mean, deviation)
+    groups = [training[sessions[training] == name] for name in names]
+    if len(others := training[~np.isin(sessions[training], names)]):
+        groups.append(others)
+    means, variances = np.stack([_moments(responses, rows) for rows in groups], 1)
+    shares = np.array([[len(rows) / len(training)] for rows in groups])
+    mean = means[0] + (shares * (means - means[0])).sum(0)
+    variance = (shares * (variances + (means - mean) ** 2)).sum(0)
+    return Statistics(
+        names,
+        np.vstack([means[: len(names)], mean]),
+        np.sqrt(np.vstack([variances[: len(names)], variance])),
+    )
+
+
+def _moments(responses: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each voxel's mean and variance over `rows`, as (2, voxels)."""
+    # Measured from the first trial, a constant voxel is exactly 0 throughout.
+    first = responses[rows[0]].astype(np.float64)
+
+    def sums(some: np.ndarray) -> np.ndarray:
+        block = responses[some] - first
+        return np.array([block.sum(0), np.einsum("ij,ij->j", block, block)])
+
+    parts = np.array_split(rows, 1 + len(rows) * len(first) // 2**19)
+    shift, squares = np.divide(sum(ahead(sums, parts)), len(rows))
+    return np.array([first + shift, np.maximum(squares - shift**2, 0)])
 
 
 def upsample(responses: np.ndarray, voxels: int) -> np.ndarray:
@@ -61,4 +78,6 @@ def upsample(responses: np.ndarray, voxels: int) -> np.ndarray:
     weight, left = np.modf(np.linspace(0, last, voxels))
     below = responses.take(left.astype(int), axis=1)
     above = responses.take(np.minimum(left + 1, last).astype(int), axis=1)
-    return below + weight.astype(responses.dtype) * (above - below)
+    above -= below
+    above *= weight.astype(responses.dtype)
+    return np.add(below, above, out=below)

@@ -5,7 +5,7 @@ and, if the responses were z-scored or whitened, `statistics.npz`.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -20,8 +20,9 @@ from data_modules.preparation.fmri import Statistics, fit_statistics, upsample
 from data_modules.progress import track
 from data_modules.readers.base import SPLITS, Trials
 from data_modules.streaming import mapped
+from data_modules.threads import ahead
 
-_CHUNK = 2**21
+_CHUNK = 2**19
 """The number of values to work on at a time."""
 
 
@@ -88,18 +89,21 @@ def joined(
         shape = recipe.shape if recipe.crop else blocks[0].shape[1:]
         kind = np.result_type("f4", *(block.dtype for block in blocks if not recipe.crop))
         copy = np.empty((sum(map(len, blocks)), *shape), kind)
-    done = 0
-    for block, source in zip(blocks, sources, strict=False):
-        for start in range(0, len(block), step):
-            chunk = block[start : start + step]
-            if recipe.crop:
-                channels, (begin, stop) = recipe.crop
-                chunk = chunk[:, channels, begin:stop]
-            _check_finite(chunk.reshape(len(chunk), -1), source, start)
-            if copy is not None:
-                copy[done : done + len(chunk)] = chunk
-            done += len(chunk)
-    return np.asarray(blocks[0] if copy is None else copy).reshape(done, -1)
+    ends = np.cumsum([len(block) for block in blocks])
+
+    def take(number: int, start: int) -> None:
+        chunk = blocks[number][start : start + step]
+        if recipe.crop:
+            channels, (begin, stop) = recipe.crop
+            chunk = chunk[:, channels, begin:stop]
+        if copy is not None:
+            place = copy[ends[number] - len(blocks[number]) + start :][: len(chunk)]
+            place[:], chunk = chunk, place
+        _check_finite(chunk.reshape(len(chunk), -1), sources[number], start)
+
+    starts = [(n, start) for n, b in enumerate(blocks) for start in range(0, len(b), step)]
+    list(ahead(lambda where: take(*where), starts))
+    return np.asarray(blocks[0] if copy is None else copy).reshape(ends[-1], -1)
 
 
 def _check_finite(rows: np.ndarray, source: Path, first: int) -> None:
@@ -124,15 +128,39 @@ def model_rows(
     sessions: np.ndarray,
     scaling: Statistics | Whitening | None,
     shape: tuple[int, ...],
-    average: bool,
+    counts: Sequence[int] = (),
 ) -> np.ndarray:
-    """(trials, values) scaled, averaged if asked, and brought to (rows, *shape)."""
+    """(trials, values) scaled, and brought to (rows, *shape).
+
+    With `counts`, each row is the mean of the next so many trials.
+    """
     if isinstance(scaling, Statistics):
         x = scaling.z_score(trials, sessions)
     else:
         x = scaling.apply(trials, sessions) if scaling else trials.astype(np.float32)
-    x = x.mean(0, keepdims=True) if average else x
+    if 0 < len(counts) < len(x):
+        x = np.stack(
+            [each.mean(0) for each in np.split(x, np.cumsum(counts[:-1], dtype=int))]
+        )
     return upsample(x, math.prod(shape)).reshape(-1, *shape)
+
+
+def model_chunks(
+    responses: np.ndarray,
+    sessions: np.ndarray,
+    groups: list[np.ndarray],
+    scaling: Statistics | Whitening | None,
+    shape: tuple[int, ...],
+) -> Iterator[np.ndarray]:
+    """The mean of each group of rows as `model_rows` gives it, some groups at a time."""
+    step = max(1, _CHUNK // (math.prod(shape) * max(map(len, groups))))
+    batches = [groups[start : start + step] for start in range(0, len(groups), step)]
+
+    def chunk(some: list[np.ndarray]) -> np.ndarray:
+        rows, counts = np.concatenate(some), list(map(len, some))
+        return model_rows(responses[rows], sessions[rows], scaling, shape, counts)
+
+    return ahead(chunk, track(batches, len(batches), "Preparing"))
 
 
 def _first_repeats(
@@ -175,22 +203,12 @@ def _write(
         scaling = fit_statistics(responses, sessions, training)
     if scaling:
         np.savez(folder / "statistics.npz", **scaling._asdict())
-    values = math.prod(recipe.shape)
-
-    def prepared(rows: np.ndarray, average: bool) -> np.ndarray:
-        return model_rows(responses[rows], sessions[rows], scaling, recipe.shape, average)
-
     for side, parts in groups.items():
-        if average := side != "train" or recipe.average:
-            names = images[[each[0] for each in parts]]
-        else:
-            names = images[training]
-            parts = np.array_split(
-                training, min(len(names), 1 + len(names) * values // _CHUNK)
-            )
-        np.save(folder / f"{side}_images.npy", names)
-        chunks = (prepared(rows, average) for rows in track(parts, len(parts), "Preparing"))
-        write_rows(folder / f"{side}.npy", len(names), chunks)
+        if side == "train" and not recipe.average:
+            parts = list(training[:, None])
+        np.save(folder / f"{side}_images.npy", images[[each[0] for each in parts]])
+        chunks = model_chunks(responses, sessions, parts, scaling, recipe.shape)
+        write_rows(folder / f"{side}.npy", len(parts), chunks)
 
 
 def load(entry: Path, side: str) -> tuple[Tensor, list[str]]:

@@ -1,11 +1,12 @@
+import hashlib
 import pickle
 
 import numpy as np
 import pytest
 import torch
 
-from data_modules import InputError
-from data_modules.pickles import load_dict
+from data_modules import InputError, digests, pickles
+from data_modules.pickles import Pickled, load_dict
 
 CONTENT = {
     "x": np.arange(6.0).reshape(2, 3),
@@ -53,3 +54,17 @@ def test_a_truncated_file_is_named(tmp_path, write, keep):
     path.write_bytes(path.read_bytes()[: int(keep * path.stat().st_size)])
     with pytest.raises(InputError, match=r"a\.npy cannot be read.*cut short"):
         load_dict(path, ("x",))
+
+
+def test_a_large_file_is_loaded_unasked_only_while_it_is_first_digested(
+    cache, tmp_path, monkeypatch
+):
+    loads = []
+    monkeypatch.setattr(digests, "_LARGE", 0)
+    monkeypatch.setattr(pickles, "load_dict", lambda *a: loads.append(a) or load_dict(*a))
+    (path := tmp_path / "file").write_bytes(pickle.dumps(CONTENT))
+    new, known = Pickled(path, ("x",)), Pickled(path, ("x",))
+    assert new.digest == known.digest == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert new.load()["n"] == 3
+    assert len(loads) == 1
+    assert known.load()["n"] == 3

@@ -20,13 +20,14 @@ from data_modules.readers.nsd.base import NSDLayout, cached_betas, image_names, 
 from data_modules.readers.nsd.design import find_file, read_design, shared_images
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, STANDARD, Region, atlas_regions
+from data_modules.threads import ahead
 
 HEMISPHERES = ("lh", "rh")
 RESPONSES = "subj{:02d}/training_split/training_fmri/{}_training_fmri.npy"
 IMAGES = "subj{:02d}/training_split/training_images"
 MASKS = "subj{:02d}/roi_masks"
 
-_STEP = 1024
+_STEP = 32
 
 
 def _open(path: Path, axes: int) -> np.ndarray:
@@ -170,7 +171,11 @@ class Algonauts(NSDLayout):
 
         def chunks() -> Iterator[np.ndarray]:
             halves, mask = self._halves(subject), self.mask(subject)
-            for part in np.array_split(rows, 1 + len(rows) // _STEP):
-                yield np.hstack([half[part] for half in halves], dtype=np.float32)[:, mask]
+
+            def chunk(part: np.ndarray) -> np.ndarray:
+                both = np.hstack([half[part] for half in halves], dtype=np.float32)
+                return both if mask.all() else both.compress(mask, 1)
+
+            yield from ahead(chunk, np.array_split(rows, 1 + len(rows) // _STEP))
 
         return cached_betas(self.key(subject, rows), len(rows), chunks())

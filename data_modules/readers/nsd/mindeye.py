@@ -27,6 +27,7 @@ from data_modules.readers.nsd.design import TRIALS, find_file, read_design
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, Region
 from data_modules.readers.nsd.tars import read_array, read_samples, shards
+from data_modules.threads import ahead
 
 FOLDERS = {"train": "train", "val": "train", "test": "test"}
 """Each folder's side of the split. `val` is a random draw from the training images."""
@@ -237,4 +238,4 @@ class MindEye(NSDLayout):
         rows = [(files[s.voxels.path], s.voxels.member, s.repeats) for s in samples]
         count = sum(sample.repeats for sample in samples)
         shown = track(samples, len(samples), f"Reading the betas of {subject}")
-        return cached_betas({"samples": digest(rows)}, count, map(real_rows, shown))
+        return cached_betas({"samples": digest(rows)}, count, ahead(real_rows, shown))

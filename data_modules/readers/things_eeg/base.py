@@ -50,8 +50,9 @@ def write_block(
     axes: Axes,
     counts: dict[str, int],
 ) -> None:
-    """Put one file's epochs into a cache entry, as float32."""
-    write_rows(folder / f"{side}.npy", len(shown), (c.astype(np.float32) for c in chunks))
+    """Put one file's epochs into a cache entry, as float32 unless they are float16."""
+    narrow = (c if c.dtype == "f2" else c.astype("f4", copy=False) for c in chunks)
+    write_rows(folder / f"{side}.npy", len(shown), narrow)
     write_json(folder / f"{side}.json", {"shown": shown, "axes": axes, "counts": counts})
 
 

@@ -5,7 +5,6 @@ They cannot be memory-mapped, so each file is converted once.
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,9 +12,8 @@ import numpy as np
 
 from data_modules.cache import cached
 from data_modules.channels import front_to_back
-from data_modules.digests import file_digest
 from data_modules.errors import AGAIN, reading
-from data_modules.pickles import load_dict
+from data_modules.pickles import Pickled
 from data_modules.progress import track
 from data_modules.readers.base import Axes
 from data_modules.readers.things_eeg.base import (
@@ -55,16 +53,18 @@ class _Pickled(ThingsEEG):
         return [self.folders[subject] / name for name in self.files]
 
     def read(self, subject: str) -> list[Block]:
-        blocks, sources = [], zip(SIDES, self.sources(subject), strict=True)
-        for side, source in track(sources, len(SIDES), f"Reading {subject}"):
-            key = {side: file_digest(source)}
-            entry = cached("epochs", key, partial(self._convert, source, side))
-            blocks.append(read_block(entry, side, source))
-        return blocks
+        sources = zip(SIDES, self.sources(subject), strict=True)
+        return [
+            self._block(*each) for each in track(sources, len(SIDES), f"Reading {subject}")
+        ]
 
-    def _convert(self, source: Path, side: str, folder: Path) -> None:
-        content = load_dict(source, (self.array, "ch_names", "times"))
-        write_block(folder, side, *self.unpack(content, source), {})
+    def _block(self, side: str, source: Path) -> Block:
+        file = Pickled(source, (self.array, "ch_names", "times"))
+
+        def convert(folder: Path) -> None:
+            write_block(folder, side, *self.unpack(file.load(), source), {})
+
+        return read_block(cached("epochs", {side: file.digest}, convert), side, source)
 
     @classmethod
     def unpack(

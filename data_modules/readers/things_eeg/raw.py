@@ -13,7 +13,7 @@ from data_modules.cache import cached
 from data_modules.channels import front_to_back
 from data_modules.digests import file_digest
 from data_modules.errors import AGAIN, InputError, listed, reading
-from data_modules.pickles import load_dict
+from data_modules.pickles import Pickled, load_dict
 from data_modules.preparation import eeg
 from data_modules.preparation.cleaning import Cleaning
 from data_modules.preparation.cutting import Cut
@@ -105,26 +105,28 @@ def cut_recording(
     return RawEpochs(epochs, codes[kept], axes, counts)
 
 
-def _prepare_session(sources: tuple[Path, Path], folder: Path) -> None:
-    for side, source in zip(SIDES, sources, strict=True):
-        epochs, codes, axes, counts = cut_recording(load_dict(source, _KEYS), source, side)
+def _prepare_session(train: Pickled, test: Path, folder: Path) -> None:
+    loaders = train.load, partial(load_dict, test, _KEYS)
+    for side, source, load in zip(SIDES, (train.path, test), loaders, strict=True):
+        epochs, codes, axes, counts = cut_recording(load(), source, side)
         if side == "train":
             np.save(folder / _COVARIANCE, covariance := eeg.noise_covariance(epochs))
             whitener, fitted = eeg.whitener(covariance), axes
-        fitted.check_same(sources[0], axes, source)
+        fitted.check_same(train.path, axes, source)
         whitened = ((whitener @ chunk).numpy() for chunk in epochs.split(128))
         write_block(folder, side, whitened, codes.tolist(), axes, counts)
 
 
 def _entry(pair: tuple[Path, Path]) -> Path:
     """A session's whitened epochs in the cache."""
-    key = {"raw": [file_digest(path) for path in pair]}
+    train = Pickled(pair[0], _KEYS)
+    key = {"raw": [train.digest, file_digest(pair[1])]}
     if len(set(key["raw"])) == 1:
         raise InputError(
             f"{pair[0]} and {pair[1]} are the same recording, which would leak. "
             "Download both again."
         )
-    return cached("epochs", key, partial(_prepare_session, pair))
+    return cached("epochs", key, partial(_prepare_session, train, pair[1]))
 
 
 def _covariance(pair: tuple[Path, Path]) -> Tensor:

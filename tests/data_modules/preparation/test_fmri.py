@@ -33,3 +33,15 @@ def test_upsampling_is_numpys_linear_interpolation(voxels, more):
     row = np.random.default_rng(0).normal(size=voxels).astype(np.float32)
     expected = np.interp(np.linspace(0, voxels - 1, voxels + more), np.arange(voxels), row)
     np.testing.assert_allclose(upsample(row[None], voxels + more)[0], expected, atol=1e-5)
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=6), st.floats(-1e6, 1e6))
+def test_pooled_statistics_are_those_of_all_training_trials(counts, level):
+    random = np.random.default_rng(0)
+    sessions = random.permutation(np.arange(len(counts)).repeat(counts))
+    responses = level + sessions[:, None] + random.normal(size=(len(sessions), 3))
+    responses[:, 0] = level
+    found = fit_statistics(responses, sessions.astype(str), np.arange(len(sessions)))
+    np.testing.assert_allclose(found.mean[-1], responses.mean(0), atol=1e-7)
+    np.testing.assert_allclose(found.deviation[-1], responses.std(0), atol=1e-7)
+    assert not found.deviation[:, 0].any()
