@@ -80,7 +80,8 @@ class Cut:
     def _from_stream(
         self, raw: Any, limits: np.ndarray, onsets: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        rate, signal = raw.info["sfreq"], raw.get_data()
+        # `get_data` would hold the whole recording twice.
+        rate, signal = raw.info["sfreq"], raw._data
         how = self._epoching(rate)
         spans = onsets[:, None] - how.before + [0, len(how.matrix) - 1]
         faults = np.full(len(onsets), "", object)

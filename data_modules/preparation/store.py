@@ -89,7 +89,7 @@ def joined(
         shape = recipe.shape if recipe.crop else blocks[0].shape[1:]
         kind = np.result_type("f4", *(block.dtype for block in blocks if not recipe.crop))
         copy = np.empty((sum(map(len, blocks)), *shape), kind)
-    ends = np.cumsum([len(block) for block in blocks])
+    firsts = np.cumsum([0, *map(len, blocks)])
 
     def take(number: int, start: int) -> None:
         chunk = blocks[number][start : start + step]
@@ -97,13 +97,14 @@ def joined(
             channels, (begin, stop) = recipe.crop
             chunk = chunk[:, channels, begin:stop]
         if copy is not None:
-            place = copy[ends[number] - len(blocks[number]) + start :][: len(chunk)]
-            place[:], chunk = chunk, place
+            place = copy[firsts[number] + start :][: len(chunk)]
+            place[:] = chunk
+            chunk = place  # It is checked faster, being contiguous and no float16.
         _check_finite(chunk.reshape(len(chunk), -1), sources[number], start)
 
     starts = [(n, start) for n, b in enumerate(blocks) for start in range(0, len(b), step)]
     list(ahead(lambda where: take(*where), starts))
-    return np.asarray(blocks[0] if copy is None else copy).reshape(ends[-1], -1)
+    return np.asarray(blocks[0] if copy is None else copy).reshape(firsts[-1], -1)
 
 
 def _check_finite(rows: np.ndarray, source: Path, first: int) -> None:
@@ -139,9 +140,7 @@ def model_rows(
     else:
         x = scaling.apply(trials, sessions) if scaling else trials.astype(np.float32)
     if 0 < len(counts) < len(x):
-        x = np.stack(
-            [each.mean(0) for each in np.split(x, np.cumsum(counts[:-1], dtype=int))]
-        )
+        x = np.stack([each.mean(0) for each in np.split(x, np.cumsum(counts)[:-1])])
     return upsample(x, math.prod(shape)).reshape(-1, *shape)
 
 

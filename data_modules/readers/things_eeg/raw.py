@@ -106,9 +106,10 @@ def cut_recording(
 
 
 def _prepare_session(train: Pickled, test: Path, folder: Path) -> None:
-    loaders = train.load, partial(load_dict, test, _KEYS)
-    for side, source, load in zip(SIDES, (train.path, test), loaders, strict=True):
-        epochs, codes, axes, counts = cut_recording(load(), source, side)
+    for side, source in zip(SIDES, (train.path, test), strict=True):
+        epochs, codes, axes, counts = cut_recording(
+            train.load() if side == "train" else load_dict(test, _KEYS), source, side
+        )
         if side == "train":
             np.save(folder / _COVARIANCE, covariance := eeg.noise_covariance(epochs))
             whitener, fitted = eeg.whitener(covariance), axes
