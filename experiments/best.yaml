@@ -7,4 +7,4 @@ data:
   layer: [16%, 33%, 50%, 66%, 83%, 100%]
   grid: 4
   voxels: null
-refit: true
+refit: null

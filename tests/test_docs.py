@@ -31,15 +31,15 @@ def followed(tmp_path_factory):
         yield folder
 
 
-def test_the_tutorial_ends_in_ranked_images(followed):
+def test_the_tutorial_ends_in_ranked_images_and_the_python_examples_go_on_from_there(
+    followed, tmp_path, monkeypatch
+):
     with (followed / "runs/a/retrieved/sub-01.csv").open() as file:
         best = [row for row in csv.DictReader(file) if row["rank"] == "1"]
     hits = sum(row["image"] == row["response"] for row in best)
     assert hits / len(best) > 10 / len(list((followed / "my-data/images").iterdir()))
     assert (followed / "runs/a/retrieved/sub-01.png").exists()
 
-
-def test_the_python_examples_run(followed, tmp_path, monkeypatch):
     names = {}
     for block in blocks("python.md", "python"):
         exec(block, names)

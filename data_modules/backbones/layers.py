@@ -15,7 +15,7 @@ MOST = 64
 
 def parse_layers(layer: Layers) -> list[int | Fraction]:
     """Each entry as a layer's number, or as a share of the depth."""
-    entries = [layer] if isinstance(layer, int | str) else layer
+    entries = layer if isinstance(layer, list | tuple) else [layer]
     check_range("The number of entries in --data.layer", len(entries), 1, MOST)
     return [_parse(str(entry)) for entry in entries]
 

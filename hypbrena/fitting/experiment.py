@@ -95,7 +95,13 @@ class Experiment(LightningCLI):
         for option, kind, default, meaning in (
             ("out", str | None, None, "The run's folder; by default a new one in runs/."),
             ("test", bool, True, "Whether to test; false stops at validation."),
-            ("refit", bool, False, "Train again on all training images before testing."),
+            (
+                "refit",
+                bool | None,
+                False,
+                "Train again, on the validation images too, before testing. Null does so "
+                "unless --data.train_fraction leaves images out.",
+            ),
             ("save_every", float, 60.0, "Seconds between checkpoints; 0 is each epoch."),
             ("base", str | None, None, "A finished run to add the chosen subjects to."),
             (
@@ -130,6 +136,8 @@ class Experiment(LightningCLI):
         except ArgumentError as error:
             raise parser_error(error) from None
         check_format(Path("The configuration"), self.config.format)
+        if self.config.refit is None:
+            self.config.refit = self.config.get("data.train_fraction") == 1
         check_trainer(self.config.trainer.as_dict())
         check_range("--save_every", self.config.save_every, 0)
         check_range("--seed_everything", self.config.seed_everything, 0, 2**32 - 1)

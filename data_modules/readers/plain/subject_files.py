@@ -152,7 +152,7 @@ def no_table(file: Path, found: list[Path]) -> InputError:
     """The error for a file that has none of the tables `found`, or several."""
     return InputError(
         f"{file} needs one table of trials, but there is "
-        f"{listed(path.name for path in found)} for it. Put a table beside it, named like "
-        f"{file.name.split('.')[0]}_events.tsv, or remove the file if it holds no "
-        "responses. For epochs, a column 'image' in their metadata will do."
+        f"{listed(path.name for path in found)} for it. Put a table beside it, named "
+        f"trials.csv or like {file.name.split('.')[0]}_events.tsv, or remove the file if "
+        "it holds no responses. For epochs, a column 'image' in their metadata will do."
     )

@@ -136,7 +136,7 @@ def test_frozen_batch_norms_keep_their_statistics():
         contract.test_an_embedding_depends_on_its_own_row_and_side_alone,
         contract.test_casting_copying_and_reloading_keep_the_model,
         contract.test_the_step_traces_as_one_graph,
-        contract.test_the_step_keeps_to_its_device_and_reads_no_value,
+        partial(contract.test_the_step_keeps_to_its_device_and_reads_no_value, None),
     ],
     ids=["gradients", "rows", "copies", "traces", "device"],
 )

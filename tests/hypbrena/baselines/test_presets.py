@@ -19,7 +19,7 @@ from hypbrena.fitting.experiment import Experiment
 from hypbrena.runs.checkpoints import read_checkpoint
 from tests.helpers import assert_identical, read_results, read_weights
 from tests.hypbrena.cli.test_eeg import simulate
-from tests.hypbrena.cli.test_ranks import ROOT
+from tests.hypbrena.fitting.test_ranks import ROOT
 
 EEG = ["nice", "nice-sa", "nice-ga", "atm-s", "ubp"]
 

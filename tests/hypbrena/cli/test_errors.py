@@ -73,7 +73,7 @@ def test_a_loss_that_turns_non_finite(stopped):
         ("--model.learning_rate=1", "learning_rate"),
         ("--model.encoder.depth=1", "depth"),
         ("--data.bakbone=pixels", "bakbone"),
-        ("--config=hypbrian", "The presets are brena,"),
+        ("--config=hypbrian", "The presets are atm-s,"),
         ("--data.backbone=dino", "Unknown backbone"),
         ("--model.lr=fast", "lr"),
         ("--model.lr=.nan", "--model.lr is nan"),

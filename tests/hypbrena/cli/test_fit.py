@@ -87,6 +87,9 @@ def test_the_log_follows_the_geometry_and_a_bound_is_reported(fit, plain, tmp_pa
 def test_every_preset_runs(fit, tmp_path, preset):
     base = [f"--config={preset}", "--data.backbone=pixels", "--trainer.max_epochs=1"]
     base += ["--data.grid=1"]
+    base += ["--model.encoder.width=16", "--model.encoder.hidden=16"] * (
+        preset == "mindeye"
+    )
     shapes = [(3, 100)] * 2 if preset.startswith(("nice", "atm")) else [(6,), (4,)]
     subjects = [("sub-01", *shapes[0]), ("sub-02", *shapes[1])]
     root = write_plain(tmp_path / "data", subjects)
@@ -340,3 +343,15 @@ def test_a_part_has_its_own_defaults_unless_an_option_is_stated(capsys, options,
 def test_one_batch_is_not_taken_for_all_of_them(fit, plain, tmp_path, limit, steps):
     run = fit(plain, tmp_path / "run", f"--trainer.limit_train_batches={limit}")
     assert history(run)[0]["step"] == steps
+
+
+@pytest.mark.parametrize(("share", "refit"), [(1, True), (0.5, False)])
+def test_the_recipe_refits_unless_that_would_spoil_a_learning_curve(
+    fit, plain, tmp_path, share, refit
+):
+    features = {f"{i:02d}.png": np.cos(i * np.arange(12.0)) for i in range(40)}
+    np.savez(tmp_path / "own.npz", **features)
+    base = ["--config=best", f"--data.backbone=file:{tmp_path / 'own.npz'}"]
+    run = fit(plain, tmp_path / "run", f"--data.train_fraction={share}", base=base)
+    assert read_results(run)["protocol"]["refit"] == refit
+    assert torch.load(run / "checkpoints/best.ckpt")["shapes"]["layers"] == 1
