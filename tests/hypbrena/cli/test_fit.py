@@ -87,9 +87,8 @@ def test_the_log_follows_the_geometry_and_a_bound_is_reported(fit, plain, tmp_pa
 def test_every_preset_runs(fit, tmp_path, preset):
     base = [f"--config={preset}", "--data.backbone=pixels", "--trainer.max_epochs=1"]
     base += ["--data.grid=1"]
-    base += ["--model.encoder.width=16", "--model.encoder.hidden=16"] * (
-        preset == "mindeye"
-    )
+    if preset == "mindeye":
+        base += ["--model.encoder.width=16", "--model.encoder.hidden=16"]
     shapes = [(3, 100)] * 2 if preset.startswith(("nice", "atm")) else [(6,), (4,)]
     subjects = [("sub-01", *shapes[0]), ("sub-02", *shapes[1])]
     root = write_plain(tmp_path / "data", subjects)
