@@ -15,3 +15,9 @@ grid:
 rows:
   ridge, class token: {config: ridge, data.backbone: dinov2-small, data.sessions: null, data.grid: 4, data.tokens: [0]}
   ridge, 17 tokens: {config: ridge, data.backbone: dinov2-small, data.sessions: null, data.grid: 4}
+  ridge on the same six layers:
+    config: ridge
+    data.backbone: dinov2-small
+    data.sessions: null
+    data.grid: 4
+    data.layer: [16%, 33%, 50%, 66%, 83%, 100%]

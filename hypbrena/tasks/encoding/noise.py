@@ -9,6 +9,9 @@ from torch import Tensor
 
 from hypbrena.tasks.encoding.spectrum import Spectrum
 
+_CHUNK = 2**22
+"""Channels are grouped about so many values at a time, as EEG trials take gigabytes."""
+
 
 class Trials(NamedTuple):
     """One subject's training responses, as (rows, channels, times) or flattened."""
@@ -24,12 +27,18 @@ class Trials(NamedTuple):
     def of(cls, responses: Tensor, shown: Tensor, repeats: bool) -> Self:
         """Group `responses` by `shown`. Without `repeats`, there are no deviations."""
         order, counts = shown.argsort(stable=True), shown.bincount()
-        # Unlike `index_add`, this gives the same bits each time on a GPU too.
-        means = torch.segment_reduce(responses[order], "mean", lengths=counts)
         repeated = (counts[shown] > 1) & repeats
         shown = shown[repeated]
         scale = (counts[shown] - 1).rsqrt()[:, None, None]
-        return cls(means, (responses[repeated] - means[shown]) * scale, shown)
+        means = responses.new_empty(len(counts), *responses.shape[1:])
+        deviations = responses[repeated]
+        step = max(1, _CHUNK // responses[:, 0].numel())
+        parts = (each.split(step, 1) for each in (responses, means, deviations))
+        for part, mean, deviation in zip(*parts, strict=True):
+            # Unlike `index_add`, this gives the same bits each time on a GPU too.
+            mean.copy_(torch.segment_reduce(part[order], "mean", lengths=counts))
+            deviation.sub_(mean[shown]).mul_(scale)
+        return cls(means, deviations, shown)
 
     def binned(self, bins: Tensor) -> Self:
         """Times averaged by the matrix from `time_bins`, and flattened with channels."""

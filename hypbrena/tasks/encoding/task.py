@@ -1,6 +1,7 @@
 """Retrieval by an encoding model: which image would most likely evoke this response?"""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +13,8 @@ from hypbrena.objectives import Pairs
 from hypbrena.tasks.encoding.design import Design
 from hypbrena.tasks.encoding.kernels import Stimuli
 from hypbrena.tasks.encoding.noise import Trials
-from hypbrena.tasks.encoding.solver import choose, solve
+from hypbrena.tasks.encoding.score import log_likelihoods, rescaled
+from hypbrena.tasks.encoding.solver import Solution, choose, solve
 from hypbrena.tasks.solved import MOST_WEIGHTS, Solved
 
 FLOORS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
@@ -83,8 +85,20 @@ class Encoding(Solved):
             self.register_buffer(f"{side}_bias", torch.zeros(subjects, rank))
         self.register_buffer("signal", torch.zeros(subjects, rank))
 
+    def _clear(self, rank: int) -> None:
+        """Zero the buffers, and give them `rank` outputs, or the most that is allowed."""
+        rank = min(rank, self.rank, math.prod(self.shapes.response))
+        for name in Solution._fields:
+            buffer = self.get_buffer(name)
+            self.register_buffer(name, buffer.new_zeros(*buffer.shape[:-1], rank))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if (signal := state.get(f"{prefix}signal")) is not None and signal.ndim:
+            self._clear(signal.shape[-1])
+        super()._load_from_state_dict(state, prefix, *rest)
+
     def embed(self, batch: Batch) -> Pairs:
-        """The whitened response and its prediction, each with one more coordinate.
+        """The whitened, rescaled response and its prediction, with one more coordinate.
 
         The brain's is its distance from the mean response in units of all responses'
         spread, which `scores` needs. The image's is 0.
@@ -95,7 +109,9 @@ class Encoding(Solved):
         image = self.affine(
             batch.targets, batch.subject, self.image_weight, self.image_bias
         )
-        rarity = (brain / (1 + self.signal[batch.subject]).sqrt()).norm(dim=1, keepdim=True)
+        signal = self.signal[batch.subject]
+        brain = rescaled(brain, signal)
+        rarity = (brain / (1 + signal).sqrt()).norm(dim=1, keepdim=True)
         brain, image = torch.cat([brain, rarity], 1), F.pad(image, (0, 1))
         return Pairs(brain, image, batch.image, batch.weights)
 
@@ -105,15 +121,17 @@ class Encoding(Solved):
         The second term changes no ranking of images, but lets responses be ranked too.
         """
         brain, rarity, image = pairs.brain[:, :-1], pairs.brain[:, -1:], pairs.image[:, :-1]
-        own = rarity.square() - brain.square().sum(1, keepdim=True)
-        return brain @ image.T + (own - image.square().sum(1)) / 2, None
+        return log_likelihoods(brain, image) + rarity.square() / 2, None
 
     def solve(self) -> None:
         channels, times = (*self.shapes.response, 1)[:2]
         bins = sorted({min(count, times) for count in self.time_bins or [times]})
         chosen = [self.choices.setdefault(name, []) for name in ("time_bins", "floors")]
         folded, design = not chosen[0] and len(bins) * len(self.floors) > 1, None
-        for subject, rows in self.data.rows("train").items():
+        training = self.data.rows("train")
+        # Predictions span no more dimensions than there are images.
+        self._clear(max(len(rows.image.unique()) for rows in training.values()))
+        for subject, rows in training.items():
             images, shown = rows.image.unique(return_inverse=True)
             if design is None or not images.equal(design.stimuli.images):
                 design = None  # Its memory is needed for the next.
@@ -137,7 +155,5 @@ class Encoding(Solved):
                 f"A subject has {len(images):,} training images, but the encoding model "
                 f"takes at most {MOST_IMAGES:,}. Lower --data.train_fraction."
             )
-        # Features from a file are one layer, whatever --data.layer says.
-        layers = 1 if self.shapes.features % self.shapes.layers else self.shapes.layers
-        stimuli = Stimuli(self.data.features, images, layers, self.device)
+        stimuli = Stimuli(self.data.features, images, self.shapes.layers, self.device)
         return Design(stimuli, self.by_layer, self.fields, folded)

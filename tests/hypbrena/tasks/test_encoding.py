@@ -5,12 +5,15 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from PIL import Image
-from scipy.stats import multivariate_normal
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal, norm
 
 from data_modules import Batch, InputError, Shapes
 from hypbrena.objectives import Pairs
 from hypbrena.tasks import Encoding
+from hypbrena.tasks.encoding.score import GAIN_SPREAD, SCALE_PRIOR, rescaled
 from tests.helpers import (
     SHAPES,
     assert_identical,
@@ -34,15 +37,66 @@ def random_model():
     return task
 
 
-def test_a_score_is_the_log_likelihood_ratio():
+def test_a_score_is_the_log_likelihood_ratio_with_the_gain_integrated_out():
     task, batch = random_model(), random_batch()
     pairs = task.embed(batch._replace(subject=0 * batch.subject))
     brain, image = pairs.brain[:, :-1].numpy(), pairs.image[:5, :-1].numpy()
     spread = 1 + task.signal[0].numpy()
-    given = np.stack([multivariate_normal(mean).logpdf(brain) for mean in image], 1)
+    gains, step = np.linspace(-2, 4, 3001, retstep=True)
+    errors = brain[:, None, None] - gains[:, None] * image[:, None]
+    joint = norm.logpdf(errors).sum(-1) + norm(1, GAIN_SPREAD).logpdf(gains)
+    given = logsumexp(joint, axis=-1, b=step)
     anyway = multivariate_normal(cov=np.diag(spread)).logpdf(brain)[:, None]
     scores, _ = task.scores(Pairs(pairs.brain, *(x[:5] for x in pairs[1:])))
     np.testing.assert_allclose(scores + np.log(spread).sum() / 2, given - anyway, atol=1e-4)
+
+
+@pytest.mark.parametrize("scales", [[0.25], [4], [0.25, 1, 4]], ids=str)
+def test_scaled_responses_keep_their_accuracy_in_both_directions(scales):
+    torch.manual_seed(0)
+    task, rows = Encoding(), torch.arange(300)
+    task.build(Shapes(("sub-01",), (80,), 1, 80))
+    task.signal[0] = 4 / torch.arange(1, 81)
+    task.brain_weight[0] = task.image_weight[0] = torch.eye(80)
+    predicted = torch.randn(300, 1, 80) * task.signal.sqrt()
+    responses = predicted[:, 0] + torch.randn(300, 80)
+
+    def top1(responses):
+        batch = random_batch()._replace(
+            responses=responses, targets=predicted, subject=0 * rows, image=rows
+        )
+        scores, _ = task.scores(task.embed(batch))
+        return [(scores.argmax(side) == rows).float().mean().item() for side in (1, 0)]
+
+    usual = top1(responses)
+    assert 0.4 < min(usual) < 0.9
+    scaled = responses * torch.tensor(scales)[rows % len(scales), None]
+    assert top1(scaled) == pytest.approx(usual, abs=0.05)
+
+
+def test_unused_outputs_and_the_mean_response_do_not_upset_the_rescaling():
+    brain, signal = torch.tensor([[3.0, -4], [0, 0]]), torch.tensor([[1.0, 1], [1, 1]])
+    expected = brain / 2.5 ** (2 / (2 + SCALE_PRIOR))
+    padded = rescaled(F.pad(brain, (0, 3)), F.pad(signal, (0, 3)))
+    torch.testing.assert_close(padded, F.pad(expected, (0, 3)))
+
+
+def test_no_more_outputs_are_stored_than_there_are_images(fit, tmp_path):
+    root = write_plain(tmp_path / "data", [("sub-01", 30)], images=20)
+    weights = read_weights(fit(root, tmp_path / "run", base=QUICK))
+    assert weights["signal"].shape == (1, 2)
+
+
+@pytest.mark.parametrize("stored", [2, 4])
+def test_weights_load_with_any_rank_up_to_the_configured_one(stored):
+    state = {name: x[..., :stored] for name, x in random_model().state_dict().items()}
+    task, small = Encoding(rank=4), Encoding(rank=stored - 1)
+    task.build(SHAPES)
+    task.load_state_dict(state)
+    assert_identical(dict(task.state_dict()), state)
+    small.build(SHAPES)
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        small.load_state_dict(state)
 
 
 def test_an_embedding_depends_on_its_own_row_and_side_alone():

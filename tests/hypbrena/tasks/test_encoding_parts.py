@@ -143,3 +143,16 @@ def test_whitening_is_by_the_pooled_covariance_of_the_usable_images(units):
     noise, identity = Noise(residuals, trials, usable), torch.eye(units).double()
     np.testing.assert_allclose(noise.whitener(identity)(0.8), expected, atol=1e-8)
     np.testing.assert_allclose(noise.weights(identity, 0.8), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("chunk", [1, 50, 10**6])
+def test_trials_are_grouped_alike_in_chunks_of_any_size(monkeypatch, chunk):
+    monkeypatch.setattr("hypbrena.tasks.encoding.noise._CHUNK", chunk)
+    responses, shown = torch.randn(6, 5, 4), torch.tensor([2, 0, 2, 1, 0, 2])
+    given = responses.clone()
+    trials = Trials.of(given, shown, True)
+    means = torch.stack([responses[shown == i].mean(0) for i in range(3)])
+    scale = torch.tensor([1, 0, 0.5**0.5])[shown, None, None]
+    deviations = ((responses - means[shown]) * scale)[shown != 1]
+    torch.testing.assert_close(tuple(trials), (means, deviations, shown[shown != 1]))
+    assert given.equal(responses)
