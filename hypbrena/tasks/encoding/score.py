@@ -27,7 +27,7 @@ def rescaled(brain: Tensor, signal: Tensor) -> Tensor:
 
 
 def log_likelihoods(brain: Tensor, image: Tensor) -> Tensor:
-    """`log ∫ N(b; g p, I) N(g; 1, GAIN_SPREAD²) dg` up to a constant, for all `b` and `p`."""
+    """`log ∫ N(b; g p, I) N(g; 1, GAIN_SPREAD²) dg` for all pairs, up to a constant."""
     products, energy = brain @ image.T, image.square().sum(1)
     at_one = products - (brain.square().sum(1, keepdim=True) + energy) / 2
     widening = GAIN_SPREAD**2 * energy
