@@ -1,9 +1,7 @@
 """Feeding a device from files that are too large to lie on it, or in memory."""
 
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-T = TypeVar("T")
+from data_modules.threads import ahead
 
-AHEAD = 4
-"""The number of batches that are being read, each by a thread, while one is in use."""
+T = TypeVar("T")
 
 SMALL = 2**28
 """On the CPU, data of fewer bytes is read in less time than threads would cost."""
@@ -57,18 +54,12 @@ def prefetched(
     """
     deliver = _uploader(device) if device.type == "cuda" else list
 
-    def filled(job: T, tensors: list[Tensor]) -> list[Tensor]:
-        fill(job, tensors)
-        return tensors
+    def filled(work: tuple[T, list[Tensor]]) -> list[Tensor]:
+        fill(*work)
+        return work[1]
 
-    with ThreadPoolExecutor(AHEAD) as pool:
-        reading = deque()  # type: ignore[var-annotated]
-        for job in jobs:
-            reading.append(pool.submit(filled, job, buffers(job)))
-            if len(reading) > AHEAD:
-                yield deliver(reading.popleft().result())
-        while reading:
-            yield deliver(reading.popleft().result())
+    for tensors in ahead(filled, ((job, buffers(job)) for job in jobs)):
+        yield deliver(tensors)
 
 
 def _uploader(device: torch.device) -> Callable[[list[Tensor]], list[Tensor]]:

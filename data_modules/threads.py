@@ -8,16 +8,17 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_THREADS = 4
+AHEAD = 4
+"""The items in the works, each in a thread, while one is in use."""
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, at most a few items ahead of its consumer. Errors come in order too."""
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(AHEAD) as pool:
         begun: deque[Future[R]] = deque()
         for item in items:
             begun.append(pool.submit(function, item))
-            if len(begun) > _THREADS:
+            if len(begun) > AHEAD:
                 yield begun.popleft().result()
         while begun:
             yield begun.popleft().result()

@@ -137,9 +137,7 @@ class Decoder:
         assert isinstance(self.task, Matching) and images.weights is not None  # noqa: PT018
         ids = torch.arange(len(images.names), device=self.device)
         brain, image = responses.values.double(), images.values.double()
-        main, local = self.task.scores(Pairs(brain, image, ids, images.weights))
-        (alpha,) = self.task.choices.get("alpha", [0.0])
-        return main if local is None else main + alpha * local
+        return self.task.match(Pairs(brain, image, ids, images.weights))
 
     def rank(
         self, responses: Embeddings, images: Stimuli | Gallery | None = None, top: int = 5

@@ -15,6 +15,10 @@ from hypbrena.tasks.base import Task
 from hypbrena.tasks.evaluation import Evaluation, Metrics
 
 
+def _combined(main: Tensor, local: Tensor | None, alpha: float) -> Tensor:
+    return main if local is None else main + alpha * local
+
+
 class Matching(Task):
     """A task that scores each response against each image of its subject's gallery."""
 
@@ -28,6 +32,15 @@ class Matching(Task):
     def alphas(self) -> Sequence[float]:
         """The local score's weights among which validation chooses, the preferred first."""
         return (0.0,)
+
+    @property
+    def alpha(self) -> float:
+        """The one that it has chosen."""
+        return self.choices.get("alpha", [0.0])[0]
+
+    def match(self, pairs: Pairs) -> Tensor:
+        """The scores by which evaluation ranks."""
+        return _combined(*self.scores(pairs), self.alpha)
 
     def build(self, shapes: Shapes) -> None:
         if shapes.labels:
@@ -43,10 +56,7 @@ class Matching(Task):
         n_way = min(smallest, getattr(self.data, "n_way", None) or smallest)
 
         def combined(alpha: float) -> dict[str, Tensor]:
-            return {
-                name: main if local is None else main + alpha * local
-                for name, (main, local) in terms.items()
-            }
+            return {name: _combined(*own, alpha) for name, own in terms.items()}
 
         @cache
         def measured(alpha: float) -> Metrics:
@@ -69,8 +79,12 @@ class Matching(Task):
                 )
                 self.choices["alpha"] = [best]
                 self.log("alpha", best)
-        (alpha,) = self.choices.get("alpha", [0.0])
-        metrics = measured(alpha)
+        metrics = measured(self.alpha)
         return Evaluation(
-            metrics, self.mean(metrics), chance(n_way), combined(alpha), images, details
+            metrics,
+            self.mean(metrics),
+            chance(n_way),
+            combined(self.alpha),
+            images,
+            details,
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from data_modules import BrainDataModule, streaming
+from data_modules import BrainDataModule, streaming, threads
 from tests.helpers import (
     TINY_BRENA,
     TINY_LABELS,
@@ -30,7 +30,7 @@ def test_streamed_batches_are_the_gathered_ones(nsd, stream_everything, loader):
     gathered = batches()
     stream_everything()
     assert (gathered.stream_to, batches().stream_to) == (None, CPU)
-    assert len(gathered) > streaming.AHEAD
+    assert len(gathered) > threads.AHEAD
     assert_identical(list(batches()), list(gathered))
 
 
@@ -50,7 +50,7 @@ def test_it_reads_a_few_batches_ahead_and_no_more():
 
     def fill(job, tensors):
         tensors[0].fill_(job)
-        if job == streaming.AHEAD:
+        if job == threads.AHEAD:
             ahead.set()
 
     def buffers(job):
@@ -60,7 +60,7 @@ def test_it_reads_a_few_batches_ahead_and_no_more():
     batches = streaming.prefetched(range(100), buffers, fill, CPU)
     assert next(batches) == [0]
     assert ahead.wait(60)
-    assert asked == list(range(streaming.AHEAD + 1))
+    assert asked == list(range(threads.AHEAD + 1))
     assert [int(x) for (x,) in batches] == list(range(1, 100))
 
 
