@@ -65,9 +65,9 @@ def train(
         enable_checkpointing=True,
         **overrides,
     )
-    resume = keeper.restore()
+    resume = keeper.restore(history)
     if resume and listener:
-        listener(read_checkpoint(resume)["callbacks"][history.state_key]["rows"])
+        listener(history.rows)
     if task.automatic_optimization:
         verb = "Resuming" if resume else "Training"
         place = f"{trainer.world_size} × {trainer.strategy.root_device.type}"

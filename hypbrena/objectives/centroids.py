@@ -4,9 +4,9 @@ from torch import Tensor, nn
 
 from data_modules.batches import Batch, Shapes
 from data_modules.errors import check_range
-from hypbrena.geometry import Bounded, Space
+from hypbrena.geometry import Space
 from hypbrena.objectives.base import Objective, Pairs
-from hypbrena.objectives.losses import info_nce
+from hypbrena.objectives.losses import info_nce, learned_temperature
 
 
 def moved_centre(
@@ -47,7 +47,7 @@ class Centroids(Objective):
         check_range("entailment", entailment, 0)
         self.space, self.entailment = space, entailment
         self.image_head = nn.Linear(shapes.features, width)
-        self.temperature = Bounded("temperature", temperature, 0.01, 100)
+        self.temperature = learned_temperature(temperature)
         self.offsets = space.origins(len(shapes.subjects), width) if offsets else None
 
     def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from data_modules.batches import Batch, Shapes
 from data_modules.errors import InputError, check_range
-from hypbrena.geometry import Bounded, Space
+from hypbrena.geometry import Space
 from hypbrena.objectives.base import Objective, Pairs
-from hypbrena.objectives.losses import info_nce
+from hypbrena.objectives.losses import info_nce, learned_temperature
 
 
 def checked_alphas(local: float, top_k: int, alphas: Sequence[float]) -> list[float]:
@@ -64,7 +64,7 @@ class GlobalLocal(Objective):
                 "encoder's width to that."
             )
         self.space, self.local, self.top_k = space, local, min(top_k, shapes.tokens)
-        self.temperature = Bounded("temperature", temperature, 0.01, 100)
+        self.temperature = learned_temperature(temperature)
         self.projector = nn.Linear(width, width) if local else None
 
     def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:

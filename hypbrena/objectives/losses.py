@@ -3,6 +3,13 @@
 import torch
 from torch import Tensor
 
+from hypbrena.geometry import Bounded
+
+
+def learned_temperature(start: float) -> Bounded:
+    """What scores are divided by to give `info_nce` its logits."""
+    return Bounded("temperature", start, 0.01, 100)
+
 
 def info_nce(logits: Tensor, ids: Tensor) -> Tensor:
     """Symmetric InfoNCE (HypBrain's Eq. 8 and 9, with the positive in the denominator).

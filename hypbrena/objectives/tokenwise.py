@@ -9,7 +9,7 @@ from hypbrena.geometry import Bounded, Space
 from hypbrena.geometry.lorentz import widen
 from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.global_local import checked_alphas, heaviest_shares
-from hypbrena.objectives.losses import info_nce
+from hypbrena.objectives.losses import info_nce, learned_temperature
 
 _AT_ONCE = 32
 """The number of tokens whose pairs of rows are all in memory together."""
@@ -80,7 +80,7 @@ class Tokenwise(Objective):
         self.space, self.entailment = space, entailment
         self.local, self.top_k = local, min(top_k, shapes.tokens)
         self.head = nn.Linear(shapes.features, width) if image_head else nn.Identity()
-        self.temperature = Bounded("temperature", temperature, 0.01, 100)
+        self.temperature = learned_temperature(temperature)
         self.brain_length, self.image_length = Length("brain"), Length("image")
 
     def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:

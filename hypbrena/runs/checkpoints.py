@@ -9,7 +9,7 @@ from typing import Any
 import lightning
 import numpy as np
 import torch
-from lightning import LightningModule, Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
@@ -87,12 +87,12 @@ class Keeper(Checkpoint):
     ) -> None:
         checkpoint["simulated"] = self.simulated
 
-    def restore(self) -> Path | None:
-        """Take up the latest sound checkpoint, if training has written any."""
+    def restore(self, *others: Callback) -> Path | None:
+        """Take up the latest sound checkpoint, if there is any, and let `others` too."""
         faults = []
         for path in filter(Path.exists, (self.last_path, self.previous_path)):
             try:
-                self.load_state_dict(read_checkpoint(path)["callbacks"][self.state_key])
+                states = read_checkpoint(path)["callbacks"]
             except InputError as fault:
                 if not fault.__cause__:
                     raise  # It is sound, but of a later format.
@@ -100,6 +100,8 @@ class Keeper(Checkpoint):
                 continue
             if faults:
                 log.warning(f"{self.last_path} is damaged. Going on from {path.name}.")
+            for callback in (self, *others):
+                callback.load_state_dict(states[callback.state_key])
             self._last_is_sound = path == self.last_path
             return path
         if faults:
