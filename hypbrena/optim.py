@@ -9,6 +9,8 @@ from torch import nn
 
 from hypbrena.geometry import Bounded
 
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
 
 class DualOptimizer(torch.optim.Optimizer):
     """Riemannian Adam for a model's manifold parameters, and AdamW for the rest.
@@ -61,7 +63,7 @@ class DualOptimizer(torch.optim.Optimizer):
         for point in self.points:
             state = self.state[point]
             state["step"] = point.new_tensor(float(state.get("step", 0)))
-            for moment in ("exp_avg", "exp_avg_sq"):
+            for moment in _MOMENTS:
                 state.setdefault(moment, torch.zeros_like(point.data))
 
     @property
@@ -96,4 +98,8 @@ class DualOptimizer(torch.optim.Optimizer):
         for group, saved in zip(groups, self.param_groups, strict=True):
             group["lr"].fill_(float(saved["lr"]))
         self.param_groups = groups
+        # The fused step takes a moment to lie in memory as its parameter does.
+        for parameter, state in self.state.items():
+            for moment in _MOMENTS:
+                state[moment] = torch.empty_like(parameter.data).copy_(state[moment])
         self._share_state()

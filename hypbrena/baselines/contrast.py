@@ -5,6 +5,7 @@ from torch import Tensor
 from data_modules.batches import Shapes
 from data_modules.errors import InputError
 from hypbrena.geometry import Bounded, Space
+from hypbrena.geometry.precision import widen
 from hypbrena.objectives import GlobalLocal, Objective, Pairs
 from hypbrena.objectives.losses import info_nce
 
@@ -40,7 +41,7 @@ class Contrast(GlobalLocal):
         logits = self.scores(pairs) / self.temperature()
         if self.normalise:
             return logits
-        return logits * pairs.brain.flatten(1).norm(dim=1, keepdim=True)
+        return logits * widen(pairs.brain).flatten(1).norm(dim=1, keepdim=True)
 
     def loss(self, pairs: Pairs) -> dict[str, Tensor]:
         return {"contrastive": info_nce(self.logits(pairs), pairs.ids)}

@@ -1,6 +1,10 @@
 """BRENA's encoder: channel embedder, fusion projector and adapter."""
 
+from collections.abc import Callable
+from typing import Self
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_modules.batches import Shapes
@@ -27,6 +31,31 @@ class ChannelEmbedder(nn.Module):
         """(batch, channels, times) to the same shape."""
         power = torch.view_as_real(torch.fft.rfft(signals, norm="ortho")).square().sum(-1)
         return self.temporal(signals) + self.spectral(power) + signals
+
+
+class Fusion(nn.Linear):
+    """A linear map whose operands lie column by column in a GPU's memory.
+
+    Its fast products need each line in memory to hold a multiple of 8 values. A row of
+    17 × 250 does not. A column has one value for each output, or for each row of the
+    batch, which is cheap to pad.
+    """
+
+    def store_by_column(self) -> None:
+        """Reorder the weight in memory. Its shape and values stay."""
+        self.weight.data = self.weight.data.T.contiguous().T
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(fn, recurse)
+        if self.weight.is_cuda:
+            self.store_by_column()
+        return self
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if self.weight.is_contiguous():
+            return super().forward(rows)
+        columns = F.pad(rows.T, (0, -len(rows) % 8)).contiguous()
+        return super().forward(columns.T)[: len(rows)]
 
 
 class Brena(Encoder):
@@ -58,7 +87,7 @@ class Brena(Encoder):
                 "--data.grid, or use fewer channels or voxels."
             )
         self.embedder = ChannelEmbedder(self.times)
-        self.fusion = nn.Linear(inputs, outputs)
+        self.fusion = Fusion(inputs, outputs)
         self.adapter = mlp(self.width, hidden, dropout)
 
     def forward(self, responses: Tensor, subject: Tensor) -> Tensor:

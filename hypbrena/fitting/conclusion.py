@@ -29,10 +29,12 @@ def conclude(
         The content of `results.json`, and the test's evaluation, or else validation's.
     """
     config, data = experiment.config, experiment.data
-    validation, task = experiment.evaluate(best, data, "val")
+    task = experiment.restored(best)
+    validation = experiment.evaluate(task, data, "val")
     outcome: dict[str, Any] = {"simulated": data.simulated, "best_epoch": best["epoch"]}
     if config.test:
-        test, task = experiment.evaluate(final, final_data, "test")
+        task = task if final is best else experiment.restored(final)
+        test = experiment.evaluate(task, final_data, "test")
         outcome |= results.record_test(run, test, data)
     found = data.describe()
     together = "joint" if len(task.shapes.subjects) > 1 else "single-subject"

@@ -200,17 +200,20 @@ class Experiment(LightningCLI):
             default_root_dir=os.devnull,
         )
 
-    def evaluate(
-        self, checkpoint: dict[str, Any], data: BrainDataModule, side: str
-    ) -> tuple[Evaluation, Task]:
-        """Score a checkpoint's weights on the split `side`."""
-        task, trainer = self.new_task(), self.evaluator()
-        with trainer.init_module():
+    def restored(self, checkpoint: dict[str, Any]) -> Task:
+        """A new task with a checkpoint's weights."""
+        task = self.new_task()
+        with self.evaluator().init_module():
             task.restore(checkpoint)
+        return task
+
+    def evaluate(self, task: Task, data: BrainDataModule, side: str) -> Evaluation:
+        """Score a trained task on the split `side`."""
+        trainer = self.evaluator()
         run = trainer.validate if side == "val" else trainer.test
         with trainer_errors():
             run(task, datamodule=data, verbose=False)
-        return task.evaluation, task
+        return task.evaluation
 
     @cached_property
     def resolved(self) -> dict[str, Any]:

@@ -43,8 +43,8 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str]) -> None:
     if args.command != "validate" and outcome["protocol"]["refit"]:
         data, folder = data.without_validation(), run.refit
     side = "val" if args.command == "validate" else "test"
-    checkpoint = read_checkpoint(folder / "best.ckpt")
-    evaluation, task = experiment.evaluate(checkpoint, data, side)
+    task = experiment.restored(read_checkpoint(folder / "best.ckpt"))
+    evaluation = experiment.evaluate(task, data, side)
 
     if args.command == "predict":
         check_range("--top", args.top, 1)

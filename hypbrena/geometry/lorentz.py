@@ -15,6 +15,7 @@ Equation numbers are those of the HypBrain paper; docs/method.md lists the corre
 import torch
 from torch import Tensor
 
+from hypbrena.geometry.precision import widen
 from hypbrena.geometry.span import Span, mix
 
 CONE_CONSTANT = 0.1
@@ -22,11 +23,6 @@ CONE_CONSTANT = 0.1
 
 _TINY = 1e-24
 """A squared float64 length below this has no direction."""
-
-
-def widen(x: Tensor) -> Tensor:
-    """`x` in float32, unless it is float64."""
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _dot(x: Tensor, y: Tensor) -> Tensor:

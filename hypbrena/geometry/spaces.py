@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from data_modules.errors import InputError
 from hypbrena.geometry import lorentz
 from hypbrena.geometry.bounded import Bounded
-from hypbrena.geometry.lorentz import widen
+from hypbrena.geometry.precision import unit, widen
 from hypbrena.geometry.span import Span, mix
 
 
@@ -162,7 +162,7 @@ class Flat(Space):
     """
 
     def enter(self, x: Tensor) -> Tensor:
-        return widen(x)
+        return x
 
     def leave(self, x: Tensor) -> Tensor:
         return x
@@ -202,7 +202,7 @@ class Flat(Space):
         return ((x[:, None] - bases) * directions).sum(-1).to(widen(x).dtype)
 
     def describe(self, points: Tensor) -> dict[str, Tensor]:
-        return {"radius": points.norm(dim=-1).mean()}
+        return {"radius": widen(points).norm(dim=-1).mean()}
 
 
 def cosines(x: Tensor, y: Tensor) -> Tensor:
@@ -210,5 +210,4 @@ def cosines(x: Tensor, y: Tensor) -> Tensor:
 
     Nothing cancels here, so autocast may take the product.
     """
-    rows, columns = F.normalize(widen(x), dim=-1), F.normalize(widen(y), dim=-1)
-    return (rows @ columns.mT).to(rows.dtype)
+    return widen(unit(x) @ unit(y).mT)

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hypbrena.geometry.precision import no_autocast
+
 
 class Span(NamedTuple):
     """The vectors `coordinates @ basis`. Both are float64, which nothing rounds.
@@ -20,7 +22,7 @@ class Span(NamedTuple):
 
     def vectors(self, dtype: torch.dtype) -> Tensor:
         """(..., vectors, width)."""
-        with torch.autocast("cuda" if self.basis.is_cuda else "cpu", enabled=False):
+        with no_autocast(self.basis):
             return _thin(self.coordinates.to(dtype), self.basis.to(dtype))
 
     def squares(self) -> Tensor:

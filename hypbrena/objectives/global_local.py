@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from data_modules.batches import Batch, Shapes
 from data_modules.errors import InputError, check_range
 from hypbrena.geometry import Space
+from hypbrena.geometry.precision import unit
 from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.losses import info_nce, learned_temperature
 
@@ -74,10 +75,10 @@ class GlobalLocal(Objective):
         return self.space.similarity(pairs.brain.flatten(1), pairs.image.flatten(1))
 
     def _project(self, tokens: Tensor) -> Tensor:
-        """The local projector (Eq. 3), to length 1 and in the tokens' precision."""
+        """The local projector (Eq. 3) in the tokens' precision, to length 1."""
         assert self.projector is not None
         weight, bias = (p.to(tokens.dtype) for p in self.projector.parameters())
-        return F.normalize(F.linear(tokens, weight, bias).to(tokens.dtype), dim=-1)
+        return unit(F.linear(tokens, weight, bias))
 
     def loss(self, pairs: Pairs) -> dict[str, Tensor]:
         terms = {
@@ -87,7 +88,7 @@ class GlobalLocal(Objective):
             top = heaviest(pairs.weights, self.top_k)
             spread = top[..., None].expand(-1, -1, pairs.image.shape[-1])
             brain, image = pairs.brain.gather(1, spread), pairs.image.gather(1, spread)
-            cosines = (self._project(brain) * F.normalize(image, dim=-1)).sum(-1)
+            cosines = (self._project(brain) * unit(image)).sum(-1)
             terms["local"] = -self.local * (pairs.weights.gather(1, top) * cosines).mean()
         return terms
 
@@ -96,5 +97,5 @@ class GlobalLocal(Objective):
         if not self.local:
             return None
         shares = heaviest_shares(pairs.weights.to(pairs.image.dtype), self.top_k)
-        images = shares[..., None] * F.normalize(pairs.image, dim=-1)
+        images = shares[..., None] * unit(pairs.image)
         return self._project(pairs.brain).flatten(1) @ images.flatten(1).T

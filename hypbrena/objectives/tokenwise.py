@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from data_modules.batches import Batch, Shapes
 from data_modules.errors import InputError, check_range
 from hypbrena.geometry import Bounded, Space
-from hypbrena.geometry.lorentz import widen
+from hypbrena.geometry.precision import widen
 from hypbrena.objectives.base import Objective, Pairs
 from hypbrena.objectives.global_local import checked_alphas, heaviest_shares
 from hypbrena.objectives.losses import info_nce, learned_temperature

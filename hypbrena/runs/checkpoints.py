@@ -143,7 +143,7 @@ class Keeper(Checkpoint):
     ) -> None:
         # From a GPU, a copy that does not block goes to pinned memory, and is much faster.
         weights = {
-            name: x.to("cpu", copy=True, non_blocking=True)
+            name: x.contiguous().to("cpu", copy=True, non_blocking=True)
             for name, x in task.state_dict().items()
         }
         if task.device.type == "cuda":

@@ -1,14 +1,17 @@
 """BRENA against its printed equations. test_models.py has what all models share."""
 
+import copy
 from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
 from lightning import Trainer
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from data_modules import BrainDataModule, InputError, Shapes
 from hypbrena.encoders import Brena, HypBrain
+from hypbrena.encoders.brena import Fusion
 from hypbrena.geometry import Flat
 from hypbrena.objectives import GlobalLocal
 from tests.helpers import BRENA, SHAPES, random_batch, tiny_task
@@ -55,6 +58,43 @@ def test_the_papers_size():
     with torch.device("meta"):
         encoder = Brena(Shapes(("sub-01",), (17, 250), 16, 768), Flat())
     assert encoder.fusion.weight.shape == (16 * 768, 17 * 250)
+
+
+class Products(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.lines = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        if operation in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
+            self.lines.append([max(x.stride()) for x in (*args[-2:], result)])
+        return result
+
+
+@pytest.mark.parametrize("rows", [16, 9])
+def test_the_projectors_three_products_are_aligned_whatever_the_batch(rows):
+    fusion, x = Fusion(3 * 7, 24), torch.randn(rows, 3 * 7, requires_grad=True)
+    expected = fusion(x)
+    fusion.store_by_column()
+    torch.testing.assert_close(fusion(x), expected)
+    with Products() as products, torch.autocast("cpu"):
+        fusion(x).square().sum().backward()
+    assert [[n % 8 for n in lines] for lines in products.lines] == [[0, 0, 0]] * 3
+
+
+def test_bfloat16_keeps_the_losses_and_the_gradients_direction():
+    exact, batch, as_signals, parameters = example((17, 25))
+    expected = printed.loss_terms(parameters, as_signals, k=3)
+    task = copy.deepcopy(exact).float()
+    with torch.autocast("cpu"):
+        terms = task.loss_terms(batch)
+    assert {term.dtype for term in terms.values()} <= {torch.float32, torch.float64}
+    torch.testing.assert_close(terms, expected, check_dtype=False, rtol=0.01, atol=1e-3)
+    for each in (terms, expected):
+        sum(each.values()).backward()
+    for ours, theirs in zip(task.parameters(), exact.parameters(), strict=True):
+        assert (ours.grad - theirs.grad).norm() < 0.05 * theirs.grad.norm()
 
 
 def test_what_cannot_be_built_is_refused():

@@ -9,7 +9,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from hypbrena.geometry import Flat, Lorentz
 from hypbrena.optim import DualOptimizer
-from tests.helpers import assert_identical, random_batch, tiny_task
+from tests.helpers import BRENA, assert_identical, random_batch, tiny_task
 
 
 def train(task, optimizer, steps):
@@ -76,6 +76,19 @@ def test_a_state_with_plain_numbers_for_its_steps_and_rates_goes_on_alike():
     for each, optimizer in ((task, first), (twin, second)):
         train(each, optimizer, range(3, 6))
     assert_identical(twin.state_dict(), task.state_dict())
+
+
+def test_moments_that_were_stored_row_by_row_go_on_alike():
+    task, twin = tiny_task(**BRENA), tiny_task(**BRENA)
+    task.encoder.fusion.store_by_column()
+    assert task.encoder.fusion.weight.stride() != twin.encoder.fusion.weight.stride()
+    ours, theirs = (DualOptimizer(each, 0.01, 0.1) for each in (task, twin))
+    train(twin, theirs, range(3))
+    task.load_state_dict(twin.state_dict())
+    ours.load_state_dict(copy.deepcopy(theirs.state_dict()))
+    for each, optimizer in ((task, ours), (twin, theirs)):
+        train(each, optimizer, range(3, 6))
+    torch.testing.assert_close(task.state_dict(), twin.state_dict())
 
 
 def test_a_fixed_curvature_stays_and_a_model_needs_no_points():
