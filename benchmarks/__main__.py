@@ -22,7 +22,7 @@ _NSD = Plain((preparing.VOXELS,), 9000, 100, 900, repeats=3, side=425)
 
 BENCHMARKS: dict[str, tuple[Measure, Sequence[Any]]] = {
     "hypbrain": (step.measure, [step.HYPBRAIN]),
-    "brena": (step.measure, [step.BRENA]),
+    "brena": (step.measure, step.BRENAS),
     "streaming": (step.streaming, [step.STREAMED]),
     "fit": (commands.training, commands.FITS),
     "subjects": (commands.training, [commands.SUBJECTS]),

@@ -1,6 +1,7 @@
 """Whole commands, each from the start of its process to its exit."""
 
 import json
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from data_modules import BrainDataModule
 from data_modules.cache import cache_root
 from hypbrena.cli import _COMMANDS, main
 
-_SCRIPT = "benchmarks.by_hand.brena"
+_SCRIPT, _BASELINE = "benchmarks.by_hand.brena", "as printed, with a DataLoader"
 
 
 class Training(NamedTuple):
@@ -60,21 +61,24 @@ def _write_study(path: Path, **content: Any) -> Path:
 
 def training(job: Training, scratch: Path) -> Iterator[Timing]:
     """From warm caches to test scores: `fit` for one subject, and `study` for several."""
-    options = [*timed(_warm, job, scratch / "data").result, f"--out={scratch / 'out'}"]
-    if job.data.subjects == 1:
-        name, what = "fit brena", ["fit", "--config=brena"]
-    else:
-        study = _write_study(scratch / "study.yaml", config="brena", subjects="each")
-        name, what = (
-            f"study brena, {job.data.subjects} subjects",
-            ["study", str(study), "--workers=1"],
-        )
-    ours = command("hypbrena", *what, *options)
-    run = next((scratch / "out").rglob("checkpoints")).parent
+    options, subjects = timed(_warm, job, scratch / "data").result, job.data.subjects
+    study = _write_study(scratch / "study.yaml", config="brena", subjects="each")
+    lines: dict[str, list[object]] = {"fit brena": ["fit", "--config=brena"]}
+    if subjects > 1:
+        name = f"study brena, {subjects} subjects"
+        lines = {name: ["study", study]}
+        if GPU:
+            lines[f"{name}, 4 workers"] = ["study", study, "--workers=4"]
+    out, ours = scratch / "out", {}
+    for name, line in lines.items():
+        shutil.rmtree(out, ignore_errors=True)
+        ours[name] = command("hypbrena", *line, *options, f"--out={out}")
+    run = next(out.rglob("checkpoints")).parent
     theirs = command(_SCRIPT, run, job.epochs, job.batch, *sorted(scratch.glob("*.pt")))
     shape = "×".join(map(str, (job.data.train, *job.data.response)))
-    name += f", {job.epochs} epochs of {shape}"
-    yield Timing(name, DEVICE, ours, theirs, "as printed, with a DataLoader", job.target)
+    for name, seconds in ours.items():
+        name += f", {job.epochs} epochs of {shape}"
+        yield Timing(name, DEVICE, seconds, theirs, _BASELINE, job.target)
 
 
 def study(runs: int, scratch: Path) -> Iterator[Timing]:

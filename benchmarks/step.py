@@ -44,6 +44,7 @@ class Case(NamedTuple):
     steps_a_round: int = 1
     target: float | None = None
     options: tuple[str, ...] = ()
+    compiled: bool = GPU
 
 
 def _validate_hypbrain(weights: Weights, batch: Batch) -> object:
@@ -71,6 +72,9 @@ BRENA = Case(
     _validate_brena,
     20 if GPU else 1,
 )
+BRENAS = [BRENA, BRENA._replace(compiled=False)] if GPU else [BRENA]
+"""A run of the preset itself is too short to be compiled."""
+
 _H100_MILLISECONDS = {"hypbrain": 2.5, "brena": 2.0}
 
 
@@ -107,7 +111,7 @@ def _fit(case: Case, scratch: Path, streams: bool | None = None) -> tuple[float,
         f"--trainer.max_epochs={1 + GPU}",
         f"--trainer.limit_train_batches={steps}",
         f"--trainer.callbacks={__name__}.Stopwatch",
-        f"--model.compiled={str(GPU).lower()}",
+        f"--model.compiled={str(case.compiled).lower()}",
         *case.options,
     ]
     Stopwatch.marks.clear()
@@ -160,7 +164,8 @@ def measure(case: Case, scratch: Path) -> Iterator[Timing]:
     printed_step, printed_validation = timed(_printed, case, scratch / "run").result
     limit = _H100_MILLISECONDS[case.preset]
     note = f"An H100's limit of {limit} ms is {verdict(1000 * step <= limit)}." * GPU
-    name = f"{case.preset} step"
+    manner = ", compiled" * case.compiled
+    name = f"{case.preset} step{manner}"
     yield Timing(name, DEVICE, step, printed_step, "as printed", case.target, note)
     name = f"{case.preset} validation, {case.data.val * case.data.subjects:,} responses"
     yield Timing(name, DEVICE, validation, printed_validation, "as printed")
