@@ -94,6 +94,15 @@ def write_plain(root, subjects=(("sub-01", 6),), images=40, split=True):
     return root
 
 
+def small_job(preset, root):
+    """Write two subjects' data that suits a preset, and give options for one epoch."""
+    shapes = [(3, 100)] * 2 if preset.startswith(("nice", "atm")) else [(6,), (4,)]
+    write_plain(root, [("sub-01", *shapes[0]), ("sub-02", *shapes[1])])
+    narrow = ["--model.encoder.width=16", "--model.encoder.hidden=16"]
+    options = [f"--config={preset}", "--data.backbone=pixels", "--data.grid=1"]
+    return [*options, "--trainer.max_epochs=1", *narrow * (preset == "mindeye")]
+
+
 def read_results(run):
     return json.loads((run / "results.json").read_text())
 

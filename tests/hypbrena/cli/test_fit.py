@@ -23,7 +23,7 @@ from tests.helpers import (
     assert_identical,
     read_results,
     read_weights,
-    write_plain,
+    small_job,
 )
 
 
@@ -85,14 +85,9 @@ def test_the_log_follows_the_geometry_and_a_bound_is_reported(fit, plain, tmp_pa
 
 @pytest.mark.parametrize("preset", presets())
 def test_every_preset_runs(fit, tmp_path, preset):
-    base = [f"--config={preset}", "--data.backbone=pixels", "--trainer.max_epochs=1"]
-    base += ["--data.grid=1"]
-    if preset == "mindeye":
-        base += ["--model.encoder.width=16", "--model.encoder.hidden=16"]
-    shapes = [(3, 100)] * 2 if preset.startswith(("nice", "atm")) else [(6,), (4,)]
-    subjects = [("sub-01", *shapes[0]), ("sub-02", *shapes[1])]
-    root = write_plain(tmp_path / "data", subjects)
-    assert read_results(fit(root, tmp_path / "run", base=base))["subjects"]["sub-02"]
+    base = small_job(preset, tmp_path / "data")
+    run = fit(tmp_path / "data", tmp_path / "run", base=base)
+    assert read_results(run)["subjects"]["sub-02"]
 
 
 def test_the_stored_configuration_repeats_the_run_in_a_new_folder(
