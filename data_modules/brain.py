@@ -12,7 +12,6 @@ from torch import Tensor
 
 from data_modules.backbones import find_backbone
 from data_modules.backbones.features import cached_features
-from data_modules.backbones.layers import parse_layers
 from data_modules.batches import Rows, Shapes, Targets
 from data_modules.cache import digest
 from data_modules.labels import LabelTable, read_labels
@@ -87,9 +86,7 @@ class BrainDataModule(Responses, LightningDataModule):
             sample, _ = self._encode(first, content)
         _, tokens, features = sample.shape
         held_out = self.selection.held_out
-        # Features from a file are one layer, whatever was asked for.
-        several = isinstance(self.layer, list) and "file" not in self._backbone.identity()
-        layers = len(parse_layers(self.layer)) if several else 1
+        layers = self._backbone.count_layers(self.layer)
         return Shapes(
             subjects, self.recipe.shape, tokens, features, held_out, tuple(labels), layers
         )

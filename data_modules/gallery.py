@@ -44,10 +44,7 @@ class Gallery:
         self._numbers = {name: i for i, name in enumerate(self.names)}
         self._spellings = Spellings(self.names, Path("the gallery"))
         backbone = find_backbone(str(options["backbone"]))
-        found = backbone.identity()
-        # The record has the option `grid` too. Another file of features is the gallery's.
-        same = all(identity.get(k) == found[k] for k in found.keys() - {"grid"})
-        if not (same or "file" in found.keys() & identity.keys()):
+        if not backbone.stands_in_for(identity):
             raise InputError(
                 f"The backbone {options['backbone']} is not the one that the run was "
                 "trained with. Give --backbone the place where that is now."

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from data_modules.backbones.layers import Layers, parse_layers
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, first_line
 
@@ -66,6 +67,24 @@ class Backbone(ABC):
     @abstractmethod
     def identity(self) -> dict[str, object]:
         """All that decides the outputs: architecture, weights and resizing."""
+
+    def stands_in_for(self, recorded: Mapping[str, object]) -> bool:
+        """Whether a run that has recorded this of its backbone may use this one."""
+        own = self.identity()
+        # The record has the option `grid` too.
+        return all(recorded.get(key) == own[key] for key in own.keys() - {"grid"})
+
+    def anchored(self, name: str) -> str:
+        """Its `name` as a run stores it, to be read from any working directory."""
+        return name
+
+    def essential(self, name: str) -> str:
+        """The part of its `name` that must stay the same when a run is resumed."""
+        return name
+
+    def count_layers(self, layer: Layers) -> int:
+        """How many layers lie side by side in a token."""
+        return len(parse_layers(layer))
 
     def check(self, layer: int, grid: int | None) -> None:  # noqa: B027
         """Refuse, before any download, settings that mean nothing for this network."""

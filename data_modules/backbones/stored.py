@@ -1,6 +1,6 @@
 """A user's own image features, from a file with an array for each image's name."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,7 @@ import torch
 from safetensors import safe_open
 
 from data_modules.backbones.base import Backbone, Network
+from data_modules.backbones.layers import Layers
 from data_modules.cache import cached, digest
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, listed, reading
@@ -40,6 +41,20 @@ class StoredFeatures(Backbone):
 
     def identity(self) -> dict[str, object]:
         return {"file": self._content}
+
+    def stands_in_for(self, recorded: Mapping[str, object]) -> bool:
+        # Other images' features are in another file.
+        return "file" in recorded
+
+    def anchored(self, name: str) -> str:
+        return f"file:{self.path.absolute()}"
+
+    def essential(self, name: str) -> str:
+        # The file may move. The fingerprint has its content.
+        return "file:"
+
+    def count_layers(self, layer: Layers) -> int:
+        return 1
 
     def check(self, layer: int | Sequence[int], grid: int | None) -> None:
         if layer != -1:

@@ -17,6 +17,7 @@ from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from data_modules import BrainDataModule
+from data_modules.backbones import find_backbone
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, check_range
 from hypbrena.fitting.configs import presets
@@ -38,8 +39,6 @@ _INCIDENTAL = (
     "trainer.default_root_dir",
 )
 """Settings that cannot change a result, and so may change when a run is resumed."""
-
-_FILE = "file:"
 
 
 def leaves(tree: object, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -225,9 +224,8 @@ class Experiment(LightningCLI):
         for key in ("images", "annotations"):
             if place := config["data"][key]:
                 config["data"][key] = str(Path(place).expanduser().absolute())
-        if (backbone := config["data"]["backbone"]).startswith(_FILE):
-            place = Path(backbone.removeprefix(_FILE)).expanduser().absolute()
-            config["data"]["backbone"] = f"{_FILE}{place}"
+        name = config["data"]["backbone"]
+        config["data"]["backbone"] = find_backbone(name).anchored(name)
         return config
 
     def text(self) -> str:
@@ -238,10 +236,8 @@ class Experiment(LightningCLI):
     def settings(self) -> dict[str, Any]:
         """The part of the configuration that decides the result, by dotted key."""
         settings = {k: v for k, v in leaves(self.resolved) if k not in _INCIDENTAL}
-        if settings["data.backbone"].startswith(_FILE):
-            # The file may move. The fingerprint has its content.
-            settings["data.backbone"] = _FILE
-        return settings
+        name = settings["data.backbone"]
+        return settings | {"data.backbone": find_backbone(name).essential(name)}
 
     def fingerprint(self) -> dict[str, str]:
         """Digests of the data, and of the source file of each of the user's classes."""
