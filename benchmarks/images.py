@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import timm
+import torch
 from safetensors.torch import save_file
 
 from benchmarks.by_hand import images as by_hand
@@ -41,6 +42,9 @@ def retrieve(counts: tuple[int, int], scratch: Path) -> Iterator[Timing]:
     options = Plain((8, 10), 32).write(scratch / "data")
     options += ["--config=brena-small", "--trainer.max_epochs=1", f"--out={run}"]
     timed(main, ["fit", *options])
+    # The baseline adds the local score, whatever validation has made of it.
+    best = run / "checkpoints/best.ckpt"
+    torch.save(torch.load(best) | {"choices": {"alpha": [1.0]}}, best)
     np.save(new, np.random.default_rng(0).random((RESPONSES, 8, 10), np.float32))
     ours: list[Timed] = []
     for count in counts:

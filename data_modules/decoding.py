@@ -34,7 +34,8 @@ def decode(source: Path | IO[bytes], name: str, draft: bool = False) -> Image.Im
             return decode(source, name)
         if draft:
             file.draft(None, (1, 1))
-        image = ImageOps.exif_transpose(file)
+        ImageOps.exif_transpose(file, in_place=True)
+        image: Image.Image = file
         # Pillow would clip 16-bit values, and show what lies under transparency.
         if image.mode.startswith("I;16") or (file.format, image.mode) == ("PPM", "I"):
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

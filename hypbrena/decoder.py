@@ -1,11 +1,10 @@
 """A finished run put to use: new responses and any images in, ranked matches out."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from jsonargparse import ArgumentError, ArgumentParser
 from torch import Tensor
@@ -135,7 +134,7 @@ class Decoder:
     def scores(self, responses: Embeddings, images: Embeddings) -> Tensor:
         """(responses, images) in float64, as in evaluation; higher is a better match."""
         assert isinstance(self.task, Matching) and images.weights is not None  # noqa: PT018
-        ids = torch.arange(len(images.names), device=self.device)
+        ids = torch.arange(len(images.values), device=self.device)
         brain, image = responses.values.double(), images.values.double()
         return self.task.match(Pairs(brain, image, ids, images.weights))
 
@@ -156,12 +155,11 @@ class Decoder:
         else:
             gallery = images if isinstance(images, Gallery) else self.gallery(images)
             own = own.new_tensor([gallery.index(name) for name in responses.names])
-            for rows in (own >= 0).nonzero()[:, 0].split(self._rows):
-                for part in self._parts(gallery, own[rows].tolist()):
-                    some = Embeddings([], responses.values[rows])
-                    right[rows] = self.scores(some, part).diagonal()
-            names = gallery.names
-            parts = (self.scores(responses, part) for part in self._parts(gallery))
+            for rows in filter(len, (own >= 0).nonzero()[:, 0].split(self._rows)):
+                some = Embeddings([], responses.values[rows])
+                theirs = self._images(gallery, own[rows].cpu())
+                right[rows] = self.scores(some, theirs).diagonal()
+            names, parts = gallery.names, self._search(responses, gallery)
         best, where, ranks = (x.tolist() for x in best_matches(parts, top, own, right))
         return [
             Ranking(
@@ -173,14 +171,21 @@ class Decoder:
             for i, name in enumerate(responses.names)
         ]
 
-    def _parts(
-        self, gallery: Gallery, rows: Iterable[int] | None = None
-    ) -> Iterator[Embeddings]:
-        chosen = np.fromiter(range(len(gallery.names)) if rows is None else rows, int)
-        for start in range(0, len(chosen), self._rows):
-            some = chosen[start : start + self._rows]
-            pairs = self._embed(None, (gallery.tokens[some], gallery.weights[some]))
-            yield Embeddings([gallery.names[i] for i in some], pairs.image, pairs.weights)
+    def _search(self, responses: Embeddings, gallery: Gallery) -> Iterator[Tensor]:
+        # The parts share one buffer, as fresh memory costs more than filling it does.
+        responses = responses._replace(values=responses.values.double())
+        wide = responses.values.new_empty(0)
+        for part in self._parts(gallery):
+            wide.resize_(part.values.shape).copy_(part.values)
+            yield self.scores(responses, part._replace(values=wide))
+
+    def _parts(self, gallery: Gallery) -> Iterator[Embeddings]:
+        for start in range(0, len(gallery.names), self._rows):
+            yield self._images(gallery, slice(start, start + self._rows))
+
+    def _images(self, gallery: Gallery, rows: slice | Tensor) -> Embeddings:
+        pairs = self._embed(None, (gallery.tokens[rows], gallery.weights[rows]))
+        return Embeddings([], pairs.image, pairs.weights)
 
     @torch.no_grad()
     def _embed(self, responses: Tensor | None, images: Sequence[Tensor] = ()) -> Pairs:

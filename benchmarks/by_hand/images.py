@@ -52,15 +52,21 @@ def extract(name: str, folder: Path, out: Path) -> None:
 
 
 def retrieve(run: Path, responses: Path, gallery: Path, out: Path) -> None:
-    """Write each response's five best images, for BRENA on the backbone `pixels`."""
+    """Write each response's five best images and draw some, for BRENA on `pixels`."""
     network = Pixels().load(torch.device(DEVICE))
     tokens = _encode(
         gallery, network.transform, lambda x: pool_tokens(network.forward(x, 0), 4)
     )
     x, weights = torch.from_numpy(np.load(responses)), torch.ones(tokens.shape[:2])
-    np.savetxt(
-        out, scores(load_weights(run), x, tokens, weights).topk(5).indices.cpu(), "%d"
-    )
+    best = scores(load_weights(run), x, tokens, weights).topk(5).indices.cpu().numpy()
+    files = np.array(sorted(path.name for path in gallery.iterdir()))[best]
+    np.savetxt(out, files, "%s")
+    sheet = Figure(figsize=(8, 16))
+    for axes, name in zip(sheet.subplots(10, 5).flat, files.flat, strict=False):
+        axes.imshow(Image.open(gallery / name))
+        axes.set_title(name)
+        axes.set_axis_off()
+    sheet.savefig(out.with_suffix(".png"), dpi=130)
 
 
 @matplotlib.rc_context({"pdf.fonttype": 42})

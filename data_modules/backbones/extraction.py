@@ -97,8 +97,10 @@ def _encode(
             "tokens, so they cannot lie side by side. Set --data.grid to pool them alike."
         )
     width = max(tokens.shape[2] for tokens in pooled)
-    padded = [F.pad(tokens.half(), (0, width - tokens.shape[2])) for tokens in pooled]
-    return torch.cat(padded, 2), pool_weights(outputs[-1], grid).float()
+    joined = inputs.new_zeros(*pooled[0].shape[:2], len(pooled), width, dtype=torch.half)
+    for i, tokens in enumerate(pooled):
+        joined[:, :, i, : tokens.shape[2]] = tokens
+    return joined.flatten(2), pool_weights(outputs[-1], grid).float()
 
 
 def extract(

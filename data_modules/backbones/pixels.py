@@ -23,15 +23,16 @@ class Pixels(Backbone):
 
     def load(self, device: torch.device) -> Network:
         cell = torch.arange(SIZE, device=device) // (SIZE // GRID)
-        inside = cell[:, None] == torch.arange(GRID, device=device)
-        masks = inside[:, None, :, None] & inside[None, :, None, :]
+        inside = torch.arange(GRID, device=device)[:, None] == cell
+        masks = (inside[:, None, None, :, None] & inside[:, None, None, :]).float()
 
         def transform(image: Image.Image) -> Tensor:
-            small = np.array(image.resize((SIZE, SIZE), Image.Resampling.BICUBIC))
-            return torch.from_numpy(small).permute(2, 0, 1) / 127.5 - 1
+            small = np.asarray(image.resize((SIZE, SIZE), Image.Resampling.BICUBIC))
+            return torch.from_numpy(small.transpose(2, 0, 1) / np.float32(127.5) - 1)
 
         def forward(images: Tensor, layer: int) -> Features:
-            patches = images[..., None, None] * masks
-            return Features(images.flatten(1), patches.flatten(1, 3))
+            # Each patch's values lie together in memory, as those of its token will.
+            patches = (images[:, None, None] * masks).flatten(3)
+            return Features(images.flatten(1), patches.permute(0, 3, 1, 2))
 
         return Network(transform, forward, depth=1)
