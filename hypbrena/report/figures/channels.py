@@ -111,13 +111,13 @@ def _by_sub_feature(maps: Mapping[str, np.ndarray], relevance: Relevance) -> Fig
         mesh = _heat(axes, values, np.arange(len(tokens) + 1) - 0.5, _reach(shown))
         step = 1 if len(maps) <= 4 or len(tokens) <= 8 else 3
         axes.set_xticks(range(0, len(tokens), step), map(str, tokens[::step]))
-        style.name_rows(axes, channels, 16)
         axes.tick_params(length=0, labelsize=6.5)
         axes.set(title=style.short(name, 30), xlabel="Sub-feature")
         if (place := axes.get_subplotspec()) and place.is_first_col():
+            style.name_rows(axes, channels, 16)
             axes.set_ylabel("Channel")
         else:
-            axes.set_yticks([])
+            axes.set(yticks=[], ylim=(len(channels) - 0.5, -0.5))
     rows = math.ceil(len(maps) / 4)
     figure.colorbar(mesh, ax=grid, label=_MEANING, shrink=1 / rows**0.5, aspect=25)
     return figure

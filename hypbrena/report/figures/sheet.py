@@ -1,5 +1,6 @@
 """The picture that `hypbrena retrieve` writes: some responses and their best matches."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,4 +45,4 @@ def write_sheet(
                 frame = x - 3, y - 3, x + PIXELS + 2, y + PIXELS + 2
                 pen.rectangle(frame, outline=COLOURS[2], width=7)
     with atomic(path) as draft:
-        sheet.save(draft, "PNG", compress_level=1)
+        sheet.save(draft, "PNG", compress_type=zlib.Z_RLE)

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
+from hypbrena.report.figures.saving import quickly
+
 WIDTH = 7.0
 """In inches."""
 
@@ -126,6 +128,8 @@ def render(draw: Callable[[], Figure], simulated: bool, maker: str) -> tuple[byt
         engine.execute(figure)
         figure.set_layout_engine(None)
         svg, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Creator": maker, "Date": None})
-        figure.savefig(pdf, format="pdf", metadata={"Creator": maker, "CreationDate": None})
+        about = {"Creator": maker}
+        with quickly():
+            figure.savefig(svg, format="svg", metadata=about | {"Date": None})
+            figure.savefig(pdf, format="pdf", metadata=about | {"CreationDate": None})
     return svg.getvalue(), pdf.getvalue()
