@@ -1,4 +1,4 @@
-"""Scoring random matrices, as the median of three calls."""
+"""Scoring random matrices, as the median of nine calls."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.stats import permutation_test
+from scipy.stats import permutation_test, rankdata
 from sklearn.metrics import average_precision_score, hamming_loss, roc_auc_score
 from torch import Tensor
 
@@ -52,7 +52,7 @@ def _significance(scores: np.ndarray) -> float:
 
 
 def _scipy(scores: np.ndarray) -> float:
-    gains, rows = two_way_gains(scores), np.arange(len(scores))
+    gains, rows = rankdata(scores, "min", axis=1), np.arange(len(scores))
 
     def statistic(columns: np.ndarray, axis: int) -> np.ndarray:
         return gains[rows, columns].mean(axis)
@@ -67,7 +67,7 @@ def measure(sizes: tuple[int, int], scratch: Path) -> Iterator[Timing]:
 
     def seconds(functions: tuple[Callable, Callable], *given: Any) -> tuple[float, float]:
         ours, theirs = (
-            median(clocked(f, *given).seconds for _ in range(3)) for f in functions
+            median(clocked(f, *given).seconds for _ in range(9)) for f in functions
         )
         return ours, theirs
 

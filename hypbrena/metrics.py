@@ -1,5 +1,7 @@
 """N-way retrieval in both directions, and the scores of labels."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from scipy.special import gammaln
@@ -12,18 +14,39 @@ from data_modules.errors import InputError
 DIRECTIONS = ("brain_to_image", "image_to_brain")
 TOP_K = (1, 5)
 
+_DIVERGED = (
+    "The model gives scores that are not finite, so it cannot be evaluated. "
+    "Training has diverged: lower --model.lr."
+)
 
-def _check_finite(scores: Tensor) -> None:
-    if not torch.stack(scores.aminmax()).isfinite().all():
-        raise InputError(
-            "The model gives scores that are not finite, so it cannot be evaluated. "
-            "Training has diverged: lower --model.lr."
-        )
+
+def _finite(scores: Tensor) -> Tensor:
+    return torch.stack(scores.aminmax()).isfinite().all()
+
+
+def _rivals(scores: Tensor) -> np.ndarray:
+    """Each query's number of rivals, (directions, queries). A GPU is waited for once."""
+    right = scores.diagonal().contiguous()
+    counts = [(scores >= right.unsqueeze(d)).sum(d, dtype=torch.int32) for d in (1, 0)]
+    # The right item counts itself, so 0 is free to mean scores that are not finite.
+    found = (torch.stack(counts) * _finite(scores)).numpy(force=True)
+    if not found.all():
+        raise InputError(_DIVERGED)
+    return found - 1
 
 
 def _log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
     """The binomial coefficient's logarithm, which is -inf unless `0 <= k <= n`."""
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+@lru_cache(64)
+def _top_k(others: int, n_way: int) -> np.ndarray:
+    """A query's accuracy at each of `TOP_K`, by its number of rivals, (k, others + 1)."""
+    met, rivals = np.arange(max(TOP_K))[:, None], np.arange(others + 1)
+    ways = _log_choose(rivals, met) + _log_choose(others - rivals, n_way - 1 - met)
+    at_most = np.exp(ways - _log_choose(others, n_way - 1)).cumsum(0).round(10).clip(0, 1)
+    return at_most[np.subtract(TOP_K, 1)]
 
 
 class NWayRetrieval(Metric):
@@ -60,28 +83,17 @@ class NWayRetrieval(Metric):
                 f"{self.n_way}-way retrieval needs a square matrix of at least that "
                 f"size, and at least 2 ways; the scores are {tuple(scores.shape)}."
             )
-        _check_finite(scores)
-        right, others = scores.diagonal(), gallery - 1
-        counts = [(scores >= right[:, None]).sum(1), (scores >= right).sum(0)]
-        rivals = torch.stack(counts).numpy(force=True) - 1
-        top_k = self._drawn if self.draws else self._exact
-        columns = [
-            *top_k(rivals[0], others),
-            *top_k(rivals[1], others),
-            1 - rivals[0] / others,
-        ]
-        self.per_query.append(torch.tensor(np.stack(columns, 1), device=self.device))
+        rivals, others = _rivals(scores), gallery - 1
+        top_k = [self._accuracies(own, others) for own in rivals]
+        columns = np.vstack([*top_k, 1 - rivals[0] / others])
+        self.per_query.append(torch.from_numpy(columns.T.copy()).to(self.device))
 
-    def _drawn(self, rivals: np.ndarray, others: int) -> list[np.ndarray]:
+    def _accuracies(self, rivals: np.ndarray, others: int) -> np.ndarray:
+        if not self.draws:
+            return _top_k(others, self.n_way)[:, rivals]
         size, random = (self.draws, len(rivals)), np.random.default_rng(0)
         met = random.hypergeometric(rivals, others - rivals, self.n_way - 1, size)
-        return [(met < k).mean(0) for k in TOP_K]
-
-    def _exact(self, rivals: np.ndarray, others: int) -> list[np.ndarray]:
-        met, drawn = np.arange(max(TOP_K))[:, None], self.n_way - 1
-        ways = _log_choose(rivals, met) + _log_choose(others - rivals, drawn - met)
-        at_most = np.exp(ways - _log_choose(others, drawn)).cumsum(0).round(10).clip(0, 1)
-        return [at_most[k - 1] for k in TOP_K]
+        return np.stack([(met < k).mean(0) for k in TOP_K])
 
     def compute(self) -> dict[str, Tensor]:
         means = dim_zero_cat(self.per_query).mean(0)
@@ -113,7 +125,8 @@ class LabelScores(Metric):
         self.add_state("truths", [], dist_reduce_fx="cat")
 
     def update(self, logits: Tensor, truths: Tensor) -> None:
-        _check_finite(logits)
+        if not _finite(logits):
+            raise InputError(_DIVERGED)
         self.logits.append(logits)
         self.truths.append(truths.long())
 

@@ -68,10 +68,13 @@ def test_a_collapsed_model_is_at_or_below_chance(collapsed):
     assert all(values[name] <= level + 1e-9 for name, level in chance(20).items())
 
 
-@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
-def test_a_score_that_is_not_finite_is_an_error(bad):
+@pytest.mark.parametrize("column", [0, 1])
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf])
+def test_a_score_that_is_not_finite_is_an_error(bad, column):
+    scores = torch.eye(3)
+    scores[0, column] = bad
     with pytest.raises(InputError, match="not finite"):
-        measure(torch.eye(3).fill_diagonal_(bad), 3)
+        measure(scores, 3)
 
 
 def test_a_gallery_smaller_than_n_is_an_error():
