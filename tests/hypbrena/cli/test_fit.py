@@ -133,6 +133,18 @@ def test_a_finished_run_is_left_alone_even_with_its_data_moved(
     assert "Test accuracy" in capsys.readouterr().out
 
 
+def test_a_file_of_features_is_stored_by_its_full_path_and_may_move(
+    fit, plain, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    np.savez("own.npz", **{f"{i:02d}.png": np.cos(i * np.arange(4.0)) for i in range(40)})
+    run = fit(plain, tmp_path / "run", "--data.backbone=file:own.npz")
+    stored, before = yaml.safe_load((run / "config.yaml").read_text()), dates(run)
+    assert stored["data"]["backbone"] == f"file:{tmp_path / 'own.npz'}"
+    fit(plain, run, f"--data.backbone=file:{shutil.move('own.npz', 'moved.npz')}")
+    assert dates(run) == before
+
+
 def test_a_folder_is_never_taken_over(fit, plain, tmp_path, refusal):
     run = fit(plain, tmp_path / "run")
     before = dates(run)
