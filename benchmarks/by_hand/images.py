@@ -1,6 +1,6 @@
 """Encoding images with a DataLoader, searching them, and drawing a run's figures."""
 
-import csv
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -71,27 +71,30 @@ def retrieve(run: Path, responses: Path, gallery: Path, out: Path) -> None:
 
 @matplotlib.rc_context({"pdf.fonttype": 42})
 def report(run: Path, images: Path, out: Path) -> None:
-    """Curves, the score matrix, retrievals and a t-SNE, each as PNG and as editable PDF."""
-    curves, matrix, retrievals, disk = figures = [Figure(layout="tight") for _ in range(4)]
-    with (run / "metrics.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    for axes, key in zip(
-        curves.subplots(2), ("val/brain_to_image_top1", "val/two_way"), strict=True
-    ):
-        axes.plot([float(row[key]) for row in rows])
+    """Scores, curves, retrievals and the embeddings, each as PNG and as editable PDF."""
+    bars, curves, retrievals, disk = figures = [Figure(layout="tight") for _ in range(4)]
+    means = json.loads((run / "results.json").read_bytes())["mean"]
+    for axes, key in zip(bars.subplots(1, len(means), sharey=True), means, strict=True):
+        axes.barh("sub-01", means[key])
+        axes.set_xlabel(key)
+    log = np.genfromtxt(run / "metrics.csv", delimiter=",", names=True, deletechars="")
+    keys = "loss/contrastive", "val/two_way", "curvature", "brain/radius"
+    for axes, key in zip(curves.subplots(2, 2).flat, keys, strict=True):
+        axes.plot(log[key])
         axes.set(xlabel="epoch", ylabel=key)
     with np.load(run / "scores/sub-01.npz") as file:
         found, names = file["scores"], file["images"]
-    matrix.colorbar(matrix.subplots().imshow(found))
-    for query, row in enumerate(retrievals.subplots(5, 6)):
-        for axes, index in zip(row, [query, *(-found[query]).argsort()], strict=False):
+    queries = [(i, matrix[i]) for i in range(5) for matrix in (found, found.T)]
+    grid = retrievals.subplots(5, 12).reshape(10, 6)
+    for row, (query, own) in zip(grid, queries, strict=True):
+        for axes, index in zip(row, [query, *(-own).argsort()], strict=False):
             axes.imshow(Image.open(images / names[index]))
             axes.set_axis_off()
     with np.load(run / "report.npz") as file:
-        points = np.concatenate(file["geometry.points"])
-    disk.subplots().scatter(
-        *TSNE(perplexity=min(30, len(points) / 3)).fit_transform(points).T
-    )
+        radii, points = file["geometry.radii"], np.concatenate(file["geometry.points"])
+    histogram, plane = disk.subplots(1, 2)
+    histogram.hist(radii.T, 50, histtype="stepfilled")
+    plane.scatter(*TSNE(perplexity=min(30, len(points) / 3)).fit_transform(points).T)
     for i, figure in enumerate(figures):
         for suffix in ("png", "pdf"):
             figure.savefig(out / f"{i}.{suffix}", dpi=150)

@@ -10,7 +10,7 @@ from functools import partialmethod
 from typing import Any
 from unittest.mock import patch
 
-from fontTools import subset
+from fontTools import subset  # type: ignore[import-untyped]
 from PIL import Image
 
 
@@ -24,7 +24,10 @@ class _Unshaped(subset.Options):
 
 @contextmanager
 def quickly() -> Iterator[None]:
-    """Embed fonts without those rules, and pack pictures by run lengths, to the same size."""
+    """Embed fonts without those rules, and pack pictures by run lengths alone."""
     save = partialmethod(Image.Image.save, compress_type=zlib.Z_RLE)
-    with patch.object(subset, "Options", _Unshaped), patch.object(Image.Image, "save", save):
+    with (
+        patch.object(subset, "Options", _Unshaped),
+        patch.object(Image.Image, "save", save),
+    ):
         yield

@@ -44,6 +44,8 @@ _STYLE = {
     "text.parse_math": False,
     # Text stays text, which journals ask for and editors can change.
     "pdf.fonttype": 42,
+    # Matplotlib 3.11 splits a PDF's font into several unless this says the same.
+    "ps.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "hypbrena",
 }
