@@ -1,6 +1,7 @@
 """N-way retrieval in both directions, and the scores of labels."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,16 +21,15 @@ _DIVERGED = (
 )
 
 
-def _finite(scores: Tensor) -> Tensor:
-    return torch.stack(scores.aminmax()).isfinite().all()
-
-
 def _rivals(scores: Tensor) -> np.ndarray:
     """Each query's number of rivals, (directions, queries). A GPU is waited for once."""
-    right = scores.diagonal().contiguous()
-    counts = [(scores >= right.unsqueeze(d)).sum(d, dtype=torch.int32) for d in (1, 0)]
+    # On busy cores, waking torch's threads takes a hundred times as long as this work.
+    xp: Any = np if scores.is_cpu else torch
+    x = xp.asarray(scores.detach().double())
+    right = x.diagonal()
+    counts = xp.stack([(x >= right[:, None]).sum(1), (x >= right).sum(0)])
     # The right item counts itself, so 0 is free to mean scores that are not finite.
-    found = (torch.stack(counts) * _finite(scores)).numpy(force=True)
+    found = torch.as_tensor(counts * xp.isfinite(x).all()).numpy(force=True)
     if not found.all():
         raise InputError(_DIVERGED)
     return found - 1
@@ -125,7 +125,7 @@ class LabelScores(Metric):
         self.add_state("truths", [], dist_reduce_fx="cat")
 
     def update(self, logits: Tensor, truths: Tensor) -> None:
-        if not _finite(logits):
+        if not torch.stack(logits.aminmax()).isfinite().all():
             raise InputError(_DIVERGED)
         self.logits.append(logits)
         self.truths.append(truths.long())
