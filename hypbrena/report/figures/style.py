@@ -13,8 +13,6 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
-from hypbrena.report.figures.saving import quickly
-
 WIDTH = 7.0
 """In inches."""
 
@@ -115,6 +113,8 @@ def legend(figure: Figure) -> None:
 
 def render(draw: Callable[[], Figure], simulated: bool, maker: str) -> tuple[bytes, bytes]:
     """The figure as SVG and as PDF, whatever the user's Matplotlib settings."""
+    from hypbrena.report.figures.saving import quickly
+
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = draw()
