@@ -42,6 +42,8 @@ _STYLE = {
     "text.parse_math": False,
     # Text stays text, which journals ask for and editors can change.
     "pdf.fonttype": 42,
+    # Matplotlib 3.11 splits a PDF's font into several unless this says the same.
+    "ps.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "hypbrena",
 }
@@ -111,6 +113,8 @@ def legend(figure: Figure) -> None:
 
 def render(draw: Callable[[], Figure], simulated: bool, maker: str) -> tuple[bytes, bytes]:
     """The figure as SVG and as PDF, whatever the user's Matplotlib settings."""
+    from hypbrena.report.figures.saving import quickly
+
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = draw()
@@ -126,6 +130,8 @@ def render(draw: Callable[[], Figure], simulated: bool, maker: str) -> tuple[byt
         engine.execute(figure)
         figure.set_layout_engine(None)
         svg, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Creator": maker, "Date": None})
-        figure.savefig(pdf, format="pdf", metadata={"Creator": maker, "CreationDate": None})
+        about = {"Creator": maker}
+        with quickly():
+            figure.savefig(svg, format="svg", metadata=about | {"Date": None})
+            figure.savefig(pdf, format="pdf", metadata=about | {"CreationDate": None})
     return svg.getvalue(), pdf.getvalue()
