@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 PERMUTATIONS = 9_999
 _AT_ONCE = 2**16
-_BITS = 20
-"""Enough for an image's number: the gains of more images would take terabytes."""
 
 
 class Gallery(NamedTuple):
@@ -27,25 +26,16 @@ class Gallery(NamedTuple):
     gains: np.ndarray
 
 
-def _beaten(values: np.ndarray) -> np.ndarray:
-    """How many entries of its row each one exceeds."""
-    order = values.argsort()
-    rises = np.diff(np.take_along_axis(values, order, 1), prepend=-np.inf) > 0
-    counts = np.maximum.accumulate(rises * np.arange(values.shape[1]), 1)
-    np.put_along_axis(beaten := np.empty_like(counts), order, counts, 1)
-    return beaten
-
-
 def two_way_gains(scores: np.ndarray) -> np.ndarray:
     """The share of the other images that each image beats, for each response."""
-    return _beaten(scores) / (len(scores) - 1)
+    return (rankdata(scores, "min", axis=1) - 1) / (len(scores) - 1)
 
 
 def auc_gains(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """The same for macro AUC, which is linear in the ranks. Both are (images, labels)."""
     n, positives = len(truth), truth.sum(0)
     scored = (positives > 0) & (positives < n)
-    ranks = (_beaten(logits.T[scored]) - _beaten(-logits.T[scored])).T / 2
+    ranks = rankdata(logits[:, scored], axis=0) - (n + 1) / 2
     weights = truth[:, scored] / (positives * (n - positives))[scored]
     return 0.5 + n * ranks @ weights.T / scored.sum()
 
@@ -70,18 +60,11 @@ def p_value(folds: Sequence[Iterable[Gallery]]) -> float:
                 steps = 1 + rows.size * PERMUTATIONS // _AT_ONCE
                 for part in np.array_split(shuffled, steps):
                     orders = np.tile(np.arange(len(rows)), (len(part), 1))
-                    columns = _shuffled(rows[_shuffled(orders, random)], random)
+                    columns = random.permuted(rows[random.permuted(orders, axis=1)], axis=2)
                     part += gains[rows, columns].sum((1, 2))
     if len(folds) > 1:
         shuffled += (2**0.5 - 1) * (shuffled - shuffled.mean())
     return (1 + int((shuffled >= true - 1e-9).sum())) / (1 + PERMUTATIONS)
-
-
-def _shuffled(numbers: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Each row in a random order. Sorting by random high bits is faster than swapping."""
-    keys = random.integers(2 ** (63 - _BITS), size=numbers.shape) << _BITS | numbers
-    keys.sort()
-    return keys & (2**_BITS - 1)
 
 
 def _by_size(blocks: np.ndarray) -> list[np.ndarray]:

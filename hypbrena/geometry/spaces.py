@@ -210,4 +210,7 @@ def cosines(x: Tensor, y: Tensor) -> Tensor:
 
     Nothing cancels here, so autocast may take the product.
     """
+    if y.dtype == torch.float64:
+        # A gallery is large, so the products are scaled in place of a copy of it.
+        return unit(x) @ y.mT / y.norm(dim=-1).clamp_min(1e-12)[..., None, :]
     return widen(unit(x) @ unit(y).mT)

@@ -97,5 +97,11 @@ class GlobalLocal(Objective):
         if not self.local:
             return None
         shares = heaviest_shares(pairs.weights.to(pairs.image.dtype), self.top_k)
-        images = shares[..., None] * unit(pairs.image)
-        return self._project(pairs.brain).flatten(1) @ images.flatten(1).T
+        used = shares.T.nonzero()
+        tokens, counts = used[:, 0].cpu().unique(return_counts=True)
+        scores = shares.new_zeros(len(shares), len(pairs.brain))
+        # Each token meets only the images that have it among their heaviest.
+        for t, own in zip(tokens.tolist(), used[:, 1].split(counts.tolist()), strict=True):
+            images = shares[own, t, None] * unit(pairs.image[own, t])
+            scores.index_add_(0, own, images @ self._project(pairs.brain[:, t]).T)
+        return scores.T

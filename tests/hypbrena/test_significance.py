@@ -2,8 +2,6 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
 from sklearn.metrics import roc_auc_score
@@ -39,13 +37,6 @@ def test_it_is_the_share_of_all_pairings_that_keep_blocks_and_score_as_well(seed
     every = np.array([below(o) for o in orders if (together[o][:, o] == together).all()])
     found = p_value([[gallery(scores, tuple(blocks)) for scores in subjects]])
     assert found == pytest.approx(np.mean(every >= every[0]), abs=0.015)
-
-
-@given(st.integers(2, 40), st.integers(1, 99), st.integers(0, 99))
-def test_two_way_gains_follow_scipys_ranks(size, levels, seed):
-    scores = np.random.default_rng(seed).integers(levels, size=(size, size)) / 7
-    expected = (stats.rankdata(scores, "min", axis=1) - 1) / (size - 1)
-    np.testing.assert_array_equal(two_way_gains(scores), expected)
 
 
 def test_any_pairing_of_the_gains_is_scikit_learns_auc():

@@ -113,8 +113,6 @@ def legend(figure: Figure) -> None:
 
 def render(draw: Callable[[], Figure], simulated: bool, maker: str) -> tuple[bytes, bytes]:
     """The figure as SVG and as PDF, whatever the user's Matplotlib settings."""
-    from hypbrena.report.figures.saving import quickly
-
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = draw()
@@ -131,7 +129,6 @@ def render(draw: Callable[[], Figure], simulated: bool, maker: str) -> tuple[byt
         figure.set_layout_engine(None)
         svg, pdf = io.BytesIO(), io.BytesIO()
         about = {"Creator": maker}
-        with quickly():
-            figure.savefig(svg, format="svg", metadata=about | {"Date": None})
-            figure.savefig(pdf, format="pdf", metadata=about | {"CreationDate": None})
+        figure.savefig(svg, format="svg", metadata=about | {"Date": None})
+        figure.savefig(pdf, format="pdf", metadata=about | {"CreationDate": None})
     return svg.getvalue(), pdf.getvalue()

@@ -1,12 +1,8 @@
-import base64
-import io
 import re
 
 import matplotlib
 import numpy as np
 import pytest
-from fontTools import subset
-from PIL import Image
 
 from hypbrena.report.evidence import Examples, Places, Relevance
 from hypbrena.report.figures import channels, comparisons, pictures, scores
@@ -91,16 +87,6 @@ def test_the_right_match_is_framed_and_a_missing_picture_is_grey():
     frames = {round(p.get_x() - 0.03, 6) for p in axes.patches if not p.get_fill()}
     assert sorted(frames) == pytest.approx([[*lefts][1], [*lefts][5]])
     assert sum(patch.get_fill() for patch in axes.patches) == 2
-
-
-def test_saving_keeps_every_pixel_and_leaves_the_libraries_as_they_were():
-    picture = np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8)
-    names, before = np.full((2, 1, 1), "a"), (subset.Options, Image.Image.save)
-    examples = Examples("sub-01", 1, names[..., 0], names, np.ones((2, 1), int))
-    svg, _ = render(lambda: pictures.retrievals(examples, {"a": picture}), False, "maker")
-    png = base64.b64decode(re.findall(rb'base64,\s*([^"]+)', svg)[0])
-    np.testing.assert_array_equal(Image.open(io.BytesIO(png)).convert("RGB"), picture)
-    assert (subset.Options, Image.Image.save) == before
 
 
 def test_sub_features_are_drawn_in_their_places():
