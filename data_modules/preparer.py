@@ -11,6 +11,7 @@ from data_modules.errors import InputError, first_line, listed
 from data_modules.names import Spellings
 from data_modules.preparation import store
 from data_modules.preparation.exported import Exported
+from data_modules.preparation.units import check_units
 from data_modules.readers.new_responses import (
     NewTrials,
     conformed,
@@ -180,10 +181,11 @@ class Preparer:
         else:
             groups = np.array_split(rows, 1 + len(rows) // _CHUNK)
             names = [f"row {row + 1}" for row in rows]
-        if recipe.whiten or (own.intake.axes and own.intake.axes.whitening):
-            self._check_units(
-                values[rows[:_CHUNK]], sessions[rows[:_CHUNK]], new.sources[0]
-            )
+        ends = np.cumsum([len(block) for block in new.blocks])
+        parts = np.split(rows, rows.searchsorted(ends))
+        for source, part in zip(new.sources, parts[:-1], strict=False):
+            if len(part):
+                check_units(own, values, sessions, part, source)
         chunks = [
             store.model_rows(
                 values[g], sessions[g], own.scaling, recipe.shape, [len(g)] * bool(images)
@@ -191,18 +193,6 @@ class Preparer:
             for g in groups
         ]
         return Prepared(np.concatenate(chunks), names)
-
-    def _check_units(self, values: np.ndarray, sessions: np.ndarray, source: Path) -> None:
-        """Whitened noise has a deviation near 1, so volts for microvolts are evident."""
-        own = self._own
-        epochs = store.model_rows(values, sessions, own.scaling, own.recipe.shape)
-        size = float(np.median(epochs.std(2).max(1)))
-        if epochs.shape[2] > 1 and not 1 / 300 < size < 300:
-            raise InputError(
-                f"{source} has values about {size:.2g} times as large as those that "
-                f"{self.subject} was trained on. Give them in the same units, and whitened "
-                "only if the run's data came whitened."
-            )
 
 
 def _as_array(responses: Any) -> np.ndarray:

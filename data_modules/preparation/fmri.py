@@ -1,8 +1,10 @@
 """Z-scoring within scan sessions, and upsampling to a common number of voxels."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from data_modules.threads import ahead
 
@@ -26,14 +28,22 @@ class Statistics(NamedTuple):
     def z_score(self, responses: np.ndarray, sessions: np.ndarray) -> np.ndarray:
         """Standardise (trials, voxels) to float32. A constant voxel becomes 0."""
         scores = np.empty(responses.shape, np.float32)
-        own = {name: row for row, name in enumerate(self.sessions)}
         # A trial at a time, the float64 values stay in the CPU's cache.
         for session in np.unique(sessions):
-            row = own.get(session, -1)
+            row = self._row(session)
             deviation = np.where(self.deviation[row] > 0, self.deviation[row], np.inf)
             for trial in np.flatnonzero(sessions == session):
                 np.divide(responses[trial] - self.mean[row], deviation, out=scores[trial])
         return scores
+
+    def relative(self, responses: np.ndarray, sessions: np.ndarray) -> np.ndarray:
+        """Each value's size over its voxel's root mean square; 0 for a constant voxel."""
+        rows = list(map(self._row, sessions))
+        mean, deviation = self.mean[rows], self.deviation[rows]
+        return abs(responses) / np.where(deviation > 0, np.hypot(mean, deviation), np.inf)
+
+    def _row(self, session: str) -> int:
+        return next(iter(np.flatnonzero(self.sessions == session)), -1)
 
 
 def fit_statistics(
@@ -70,14 +80,27 @@ def _moments(responses: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.array([first + shift, np.maximum(squares - shift**2, 0)])
 
 
+def widened(values: np.ndarray) -> np.ndarray:
+    """`values` as float32. torch converts float16 twenty times faster than NumPy."""
+    if values.dtype == np.float16:
+        return torch.from_numpy(np.require(values, requirements="CW")).float().numpy()
+    return values.astype(np.float32, copy=False)
+
+
 def upsample(responses: np.ndarray, voxels: int) -> np.ndarray:
     """Interpolate (trials, n) linearly to (trials, voxels), keeping both end voxels."""
-    last = responses.shape[1] - 1
-    if voxels == last + 1:
+    if voxels == responses.shape[1]:
         return responses
-    weight, left = np.modf(np.linspace(0, last, voxels))
-    below = responses.take(left.astype(int), axis=1)
-    above = responses.take(np.minimum(left + 1, last).astype(int), axis=1)
+    *sides, weight = _neighbours(responses.shape[1] - 1, voxels)
+    # No index wraps, but checking that takes NumPy longer.
+    below, above = (responses.take(side, axis=1, mode="wrap") for side in sides)
     above -= below
     above *= weight.astype(responses.dtype)
     return np.add(below, above, out=below)
+
+
+@lru_cache(16)
+def _neighbours(last: int, voxels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The old voxels on either side of each new one, and the weight of the second."""
+    weight, left = np.modf(np.linspace(0, last, voxels))
+    return left.astype(int), np.minimum(left + 1, last).astype(int), weight
