@@ -1,4 +1,4 @@
-"""Digests of files, which the cache remembers until a file is touched."""
+"""Digests and listings of files, which the cache remembers until a file is touched."""
 
 import hashlib
 import time
@@ -68,12 +68,24 @@ def part_digests(
             spread = pool.map if len(parts) > 1 else map
             return " ".join(spread(some, range(0, len(parts), share)))
 
-    states = list(map(_state, paths)) if len(parts) >= _MANY else []
-    if not states or max(s[-1] for s in states) > 1e9 * (time.time() - _SETTLED):
+    if len(parts) < _MANY:
         return every().split()
-    key = {"parts": digest([list(map(repr, parts)), states])}
-    entry = cached("digests", key, lambda new: (new / "sha256").write_text(every()))
-    return (entry / "sha256").read_text().split()
+    return remembered("sha256", list(map(repr, parts)), paths, every).split()
+
+
+def remembered(
+    name: str, about: object, paths: Sequence[Path], find: Callable[[], str]
+) -> str:
+    """`find()`, which reads `paths`, and is called again only if one of them was touched.
+
+    `name` says what it finds, and `about` what else decides that, as JSON can hold it.
+    """
+    states = list(map(_state, paths))
+    if max(state[-1] for state in states) > 1e9 * (time.time() - _SETTLED):
+        return find()
+    key = {"parts": digest([about, states])}
+    entry = cached("digests", key, lambda new: (new / name).write_text(find()))
+    return (entry / name).read_text()
 
 
 def _state(path: Path) -> tuple[int, int, int, int]:

@@ -1,6 +1,7 @@
 """The one loader for pickled files. It builds arrays and plain values, and nothing else."""
 
 import codecs
+import io
 import pickle
 import zipfile
 from functools import partial
@@ -40,6 +41,14 @@ class _Restricted(pickle.Unpickler):
         return _ALLOWED[full]
 
 
+class _Piecewise(io.BufferedReader):
+    """A zip file's member, which by itself would hold a large array twice."""
+
+    def readinto(self, buffer: Any) -> int:
+        view, read = memoryview(buffer), super().readinto
+        return sum(read(view[at : at + 2**20]) for at in range(0, len(view), 2**20))
+
+
 def load_dict(path: Path, keys: tuple[str, ...]) -> dict[str, Any]:
     """A dict with these keys, from `numpy.save`, `pickle.dump` or `torch.save`."""
     expected = f"a pickled dict with {', '.join(keys)}"
@@ -49,7 +58,7 @@ def load_dict(path: Path, keys: tuple[str, ...]) -> dict[str, Any]:
         if start.startswith(b"PK"):
             with zipfile.ZipFile(file) as archive:
                 (member,) = (n for n in archive.namelist() if n.endswith("/data.pkl"))
-                content = _Restricted(archive.open(member), path).load()
+                content = _Restricted(_Piecewise(archive.open(member)), path).load()
         elif start.startswith(b"\x93NUMPY"):
             np.lib.format.read_magic(file)
             shape, _, dtype = np.lib.format.read_array_header_1_0(file)

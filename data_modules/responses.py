@@ -154,7 +154,10 @@ class Responses(DataOptions):
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
-        return {name: self.selection.fingerprint(name) for name in self.selection.tables}
+        layout, names = self.selection.layout, self.selection.tables
+        # Asked for together, the subjects' files are read side by side.
+        layout.digests([path for name in names for path in layout.sources(name)])
+        return {name: self.selection.fingerprint(name) for name in names}
 
     @cached_property
     def prepared(self) -> dict[str, Path]:

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from data_modules.cache import digest
-from data_modules.digests import file_digests
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import SPLITS, UNUSED, Layout, Trials
 from data_modules.splits.draws import thinned
@@ -98,7 +97,7 @@ class Selection:
     def fingerprint(self, subject: str) -> str:
         """A digest of the subject's responses, trials and split."""
         table, sides = self.tables[subject], self.sides[subject]
-        files = file_digests(self.layout.sources(subject))
+        files = self.layout.digests(self.layout.sources(subject))
         return digest(
             [files, self.layout.settings(subject), table.images, table.sessions, sides]
         )

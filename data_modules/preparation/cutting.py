@@ -18,6 +18,8 @@ OUTSIDE = "epochs that reach outside the recording"
 MARKED = "epochs in stretches marked as bad"
 LARGE = "epochs over the amplitude limit"
 
+_STEP = 64
+
 _FASTEST = 0.015
 """Events within so many seconds, or one sample, of each other are numbers, not onsets."""
 
@@ -60,18 +62,26 @@ class Cut:
         references = recording.named(self.cleaning.references)
         needed = dict.fromkeys([*kept, *recording.named(self.others), *references])
         with recording.reading():
-            data = recording.load(list(needed))
-            self.cleaning.apply(data, references, recording.path)
-            bad = np.isin(kept, data.info["bads"])
+            if self._only_copies(recording):
+                data, bad = recording.header, np.isin(kept, [*recording.bad])
+            else:
+                data = recording.load(list(needed))
+                self.cleaning.apply(data, references, recording.path)
+                bad = np.isin(kept, data.info["bads"])
+                if data.ch_names != kept:  # MNE would copy them all.
+                    data.pick(kept)
             limits = np.where(bad, np.inf, self.cleaning.limits(self.kinds))
-            if data.ch_names != kept:  # MNE would copy them all.
-                data.pick(kept)
             if onsets is None:
-                epochs, spans, faults = self._from_epochs(data, limits, recording)
+                epochs, spans, faults = self._from_epochs(data, kept, limits, recording)
             else:
                 epochs, spans, faults = self._from_stream(data, limits, onsets)
         epochs[:, bad], epochs[faults != ""] = 0, 0
         return epochs, Timing(spans, faults.tolist())
+
+    def _only_copies(self, recording: Recording) -> bool:
+        """Whether the epochs need no work by MNE, which would hold them all in float64."""
+        as_saved = self.baseline is None and self.cleaning == Cleaning()
+        return as_saved and recording.is_final and recording.rate == self.rate
 
     def _epoching(self, recorded: float) -> eeg.Epoching:
         assert self.baseline is not None
@@ -106,7 +116,7 @@ class Cut:
         return epochs, spans, faults
 
     def _from_epochs(
-        self, saved: Any, limits: np.ndarray, recording: Recording
+        self, saved: Any, kept: list[str], limits: np.ndarray, recording: Recording
     ) -> tuple[np.ndarray, ...]:
         faults = np.full(len(saved), "", object)
         if np.isfinite(limits).any():
@@ -126,9 +136,14 @@ class Cut:
                 f"{saved.times[-1]:g} s. Expected {first:g} to "
                 f"{first + (length - 1) / rate:g} s at least, as for the subject's others."
             )
-        values = saved.get_data(copy=False)[..., start : start + length]
-        if self.baseline is not None:
-            signal, onsets = np.hstack(values), how.before + length * np.arange(len(values))
+        if self.baseline is None:
+            values = np.empty((len(saved), len(kept), length), np.float32)
+            for row in range(0, len(saved), _STEP):
+                some = saved.get_data(kept, slice(row, row + _STEP))
+                values[row : row + _STEP] = some[..., start : start + length]
+        else:
+            signal = np.hstack(saved.get_data(copy=False)[..., start : start + length])
+            onsets = how.before + length * np.arange(len(saved))
             values = eeg.cut_epochs(signal, list(range(len(signal))), onsets, how).numpy()
         original = recording.event_rate
         used = [first, first + (length - 1) / rate, *(saved.baseline or ())]
@@ -136,7 +151,7 @@ class Cut:
         gaps = np.diff(np.sort(spans[:, 0]))
         if not len(gaps) or np.median(gaps) <= max(1, _FASTEST * original):
             spans = np.arange(len(saved))[:, None].repeat(2, 1)
-        return values.astype(np.float32), spans.astype(int), faults
+        return values, spans.astype(int), faults
 
 
 def whole_epoching(

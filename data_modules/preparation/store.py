@@ -16,14 +16,14 @@ from data_modules.cache import cached
 from data_modules.errors import InputError
 from data_modules.files import write_rows
 from data_modules.preparation.eeg import Whitening, fit_whitening
-from data_modules.preparation.fmri import Statistics, fit_statistics, upsample
+from data_modules.preparation.fmri import Statistics, fit_statistics, upsample, widened
 from data_modules.progress import track
 from data_modules.readers.base import SPLITS, Trials
 from data_modules.streaming import mapped
 from data_modules.threads import ahead
 
-_CHUNK = 2**19
-"""The number of values to work on at a time."""
+_CHUNK = 2**18
+"""The values to work on at a time: so few that their memory is reused."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def joined(
             chunk = chunk[:, channels, begin:stop]
         if copy is not None:
             place = copy[firsts[number] + start :][: len(chunk)]
-            place[:] = chunk
+            place[:] = widened(chunk) if chunk.dtype == np.float16 else chunk
             chunk = place  # It is checked faster, being contiguous and no float16.
         _check_finite(chunk.reshape(len(chunk), -1), sources[number], start)
 
@@ -138,7 +138,7 @@ def model_rows(
     if isinstance(scaling, Statistics):
         x = scaling.z_score(trials, sessions)
     else:
-        x = scaling.apply(trials, sessions) if scaling else trials.astype(np.float32)
+        x = scaling.apply(trials, sessions) if scaling else widened(trials)
     if 0 < len(counts) < len(x):
         x = np.stack([each.mean(0) for each in np.split(x, np.cumsum(counts)[:-1])])
     return upsample(x, math.prod(shape)).reshape(-1, *shape)

@@ -1,12 +1,14 @@
 """What every reader provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from data_modules.digests import file_digests
 from data_modules.errors import InputError
 from data_modules.images import Images
 from data_modules.readers.intake import Intake
@@ -135,6 +137,7 @@ class Layout(ABC):
         """Open the data set in `root`; `images` names stimuli kept elsewhere."""
         self.root = root
         self.simulated = (root / SIMULATED).exists()
+        self._digests: dict[Path, str] = {}
 
     @classmethod
     @abstractmethod
@@ -159,6 +162,12 @@ class Layout(ABC):
 
         Each is (trials, voxels) or (trials, channels, times).
         """
+
+    def digests(self, paths: Sequence[Path]) -> list[str]:
+        """Those of some of its files. It reads each for that only once."""
+        new = [path for path in paths if path not in self._digests]
+        self._digests |= zip(new, file_digests(new), strict=True)
+        return [self._digests[path] for path in paths]
 
     def axes(self, subject: str) -> Axes | None:
         """The channels' names and the samples' times, if the files have them."""

@@ -68,3 +68,9 @@ def test_a_large_file_is_loaded_unasked_only_while_it_is_first_digested(
     assert new.load()["n"] == 3
     assert len(loads) == 1
     assert known.load()["n"] == 3
+
+
+def test_an_array_of_several_pieces_comes_whole_from_a_zip_file(tmp_path):
+    content = {"x": np.arange(300_001.0), "after": "it"}
+    WRITERS["torch.save"](tmp_path / "a.pt", content)
+    np.testing.assert_equal(load_dict(tmp_path / "a.pt", ("x",)), content)

@@ -27,7 +27,7 @@ RESPONSES = "subj{:02d}/training_split/training_fmri/{}_training_fmri.npy"
 IMAGES = "subj{:02d}/training_split/training_images"
 MASKS = "subj{:02d}/roi_masks"
 
-_STEP = 32
+_STEP = 8
 
 
 def _open(path: Path, axes: int) -> np.ndarray:

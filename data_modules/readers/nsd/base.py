@@ -6,14 +6,15 @@ id). Every reader converts once, and names an image by its NSD id in five digits
 
 import logging
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from data_modules.cache import cached, digest
-from data_modules.digests import file_digests
 from data_modules.errors import AGAIN, InputError
 from data_modules.files import write_rows
 from data_modules.readers.base import Layout
@@ -151,9 +152,17 @@ class NSDLayout(Layout):
 
     def key(self, subject: str, rows: np.ndarray | None = None) -> dict[str, object]:
         """What decides the betas: the files, the regions and any choice of `rows`."""
-        files = file_digests(self.sources(subject))
+        files = self.digests(self.sources(subject))
         chosen = {} if rows is None else {"rows": digest(rows.tolist())}
         return {"sources": files, "rois": self.settings(subject), **chosen}
+
+    @contextmanager
+    def digesting(self, subject: str) -> Iterator[None]:
+        """A block of Python's own work, while other cores digest the responses."""
+        with ThreadPoolExecutor(1) as pool:
+            # Whatever goes wrong there does so again when the digests are asked for.
+            pool.submit(self.digests, self.response_files(subject))
+            yield
 
     def columns(self, subject: str) -> Columns:
         """The coordinates and the regions of each column of `responses`."""

@@ -5,15 +5,16 @@ A sample is an image with three rows of voxels, of which `num_uniques` are real 
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from data_modules.cache import digest
-from data_modules.digests import file_digests
 from data_modules.errors import AGAIN, InputError, listed, reading
 from data_modules.images import ImageBrick, Stored, StoredImages
+from data_modules.preparation.fmri import widened
 from data_modules.progress import track
 from data_modules.readers.base import SIMULATED, Trials
 from data_modules.readers.nsd.base import (
@@ -26,13 +27,14 @@ from data_modules.readers.nsd.base import (
 from data_modules.readers.nsd.design import TRIALS, find_file, read_design
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, Region
-from data_modules.readers.nsd.tars import read_array, read_samples, shards
+from data_modules.readers.nsd.tars import listing, read_array, read_samples, shards
 from data_modules.threads import ahead
 
 FOLDERS = {"train": "train", "val": "train", "test": "test"}
 """Each folder's side of the split. `val` is a random draw from the training images."""
 
 ROWS = 3
+_STEP = 4
 _MEMBERS = ("coco73k.npy", "trial.npy", "num_uniques.npy", "nsdgeneral.npy", "jpg|png")
 _ONE_RELEASE = "Take all files from one of webdataset_avg_split and webdataset_avg_new."
 
@@ -57,7 +59,7 @@ class Sample(NamedTuple):
     folder: str
 
 
-def _read_part(path: Path, folder: str) -> Iterator[Sample]:
+def _read_part(path: Path) -> Iterator[tuple[int, int, int, Stored, Stored]]:
     for members in read_samples(path, _MEMBERS):
         *numbers, voxels, image = (members[key] for key in _MEMBERS)
         with reading(path, "samples with one coco73k, trial and num_uniques", AGAIN):
@@ -67,6 +69,13 @@ def _read_part(path: Path, folder: str) -> Iterator[Sample]:
                 f"{voxels} is image {nsd_id} from trial {trial}, with {repeats} real rows. "
                 f"Expected no negative number, and 1 to {ROWS} rows. {AGAIN}"
             )
+        yield nsd_id, trial, repeats, voxels, image
+
+
+def _samples_in(path: Path, folder: str) -> Iterator[Sample]:
+    rows, as_path = listing(path, "samples", lambda: list(_read_part(path))), cache(Path)
+    for nsd_id, trial, repeats, *places in rows:
+        voxels, image = (Stored(as_path(file), *member) for file, *member in places)
         yield Sample(nsd_id, trial, repeats, voxels, image, folder)
 
 
@@ -130,13 +139,15 @@ class MindEye(NSDLayout):
         """All of the subject's samples by NSD id, as the files' order is arbitrary."""
         if subject not in self._samples:
             parts, found = self._parts(number(subject)), dict[int, Sample]()
-            for path, side in track(parts.items(), len(parts), f"Listing {subject}"):
-                for sample in _read_part(path, side):
-                    if (first := found.setdefault(sample.nsd_id, sample)) is not sample:
-                        raise InputError(
-                            f"The data mixes releases: both {first.voxels} and "
-                            f"{sample.voxels} are image {sample.nsd_id:05d}. {_ONE_RELEASE}"
-                        )
+            with self.digesting(subject):
+                shown = track(parts.items(), len(parts), f"Listing {subject}")
+                samples = [sample for part in shown for sample in _samples_in(*part)]
+            for sample in samples:
+                if (first := found.setdefault(sample.nsd_id, sample)) is not sample:
+                    raise InputError(
+                        f"The data mixes releases: both {first.voxels} and "
+                        f"{sample.voxels} are image {sample.nsd_id:05d}. {_ONE_RELEASE}"
+                    )
             samples = [found[nsd_id] for nsd_id in sorted(found)]
             self._check_counts(subject, [sample.folder for sample in samples])
             self._own.add({f"{s.nsd_id:05d}": s.image for s in samples})
@@ -231,11 +242,15 @@ class MindEye(NSDLayout):
                     f"floats of shape {shape}: a row for each repeat and a column for "
                     "each voxel. Use the files as they were published."
                 )
-            return rows[: sample.repeats].astype(np.float32)
+            return rows[: sample.repeats]
+
+        def chunk(start: int) -> np.ndarray:
+            return widened(np.vstack([*map(real_rows, samples[start : start + _STEP])]))
 
         paths = self.sources(subject)
-        files = dict(zip(paths, file_digests(paths), strict=True))
+        files = dict(zip(paths, self.digests(paths), strict=True))
         rows = [(files[s.voxels.path], s.voxels.member, s.repeats) for s in samples]
         count = sum(sample.repeats for sample in samples)
-        shown = track(samples, len(samples), f"Reading the betas of {subject}")
-        return cached_betas({"samples": digest(rows)}, count, ahead(real_rows, shown))
+        starts = range(0, len(samples), _STEP)
+        shown = track(starts, len(starts), f"Reading the betas of {subject}")
+        return cached_betas({"samples": digest(rows)}, count, ahead(chunk, shown))

@@ -15,7 +15,7 @@ from data_modules.progress import track
 from data_modules.readers.base import Trials
 from data_modules.readers.nsd.base import NSDLayout, cached_betas, image_names, number
 from data_modules.readers.nsd.rois import GENERAL, Region
-from data_modules.readers.nsd.tars import read_array, read_samples, shards
+from data_modules.readers.nsd.tars import listing, read_array, read_samples, shards
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +29,19 @@ NSD_ID, SUBJECT, SESSION, ROW = 0, 1, 2, 5
 """Columns of the behaviour. The first is documented as a COCO index, which it is not."""
 
 _MASKS = "an HDF5 file with a group of masks for each subject"
-_STEP = 1024
+_STEP = 256
 
 
 def _read_behaviour(path: Path, subject: int) -> np.ndarray:
     """A row for each trial in a tar."""
-    samples = read_samples(path, ("behav.npy",))
-    with reading(path, f"samples of {COLUMNS} behavioural values", AGAIN):
-        rows = [read_array(sample["behav.npy"]).reshape(COLUMNS) for sample in samples]
-    table = np.nan_to_num(np.reshape(rows, (-1, COLUMNS)), nan=-1).astype(int)
+
+    def read() -> object:
+        samples = read_samples(path, ("behav.npy",))
+        with reading(path, f"samples of {COLUMNS} behavioural values", AGAIN):
+            rows = [read_array(sample["behav.npy"]).reshape(COLUMNS) for sample in samples]
+        return np.nan_to_num(rows, nan=-1).astype(int).tolist()
+
+    table = np.array(listing(path, "behaviour", read), int).reshape(-1, COLUMNS)
     if (table[:, SUBJECT] != subject).any() or (table[:, [NSD_ID, SESSION, ROW]] < 0).any():
         raise InputError(
             f"{path} has trials that are not subject {subject}'s, or that lack an image, a "
@@ -104,8 +108,9 @@ class MindEye2(NSDLayout):
         """The chosen trials' behaviour in order of time, and which are test trials."""
         if subject not in self._tables:
             tars = self._tars(subject)
-            shown = track(tars, len(tars), f"Listing {subject}")
-            parts = [_read_behaviour(path, number(subject)) for path in shown]
+            with self.digesting(subject):
+                shown = track(tars, len(tars), f"Listing {subject}")
+                parts = [_read_behaviour(path, number(subject)) for path in shown]
             table = np.concatenate(parts)
             test = np.arange(len(table)) >= len(table) - len(parts[-1])
             kept = table[:, ROW].argsort()
@@ -163,14 +168,19 @@ class MindEye2(NSDLayout):
         return mask
 
     def responses(self, subject: str) -> list[np.ndarray]:
-        rows = self._table(subject)[0][:, ROW]
+        rows, mask = self._table(subject)[0][:, ROW], self.mask(subject)
+        with self._betas(subject) as betas:
+            # An array that is neither chunked nor compressed has an offset.
+            start, in_a_row = betas.id.get_offset(), rows[-1] == len(rows) - 1
+            if start and in_a_row and betas.dtype == np.float32 and mask.all():
+                shape = len(rows), len(mask)
+                return [np.memmap(betas.file.filename, np.float32, "r", start, shape)]
 
         def chunks() -> Iterator[np.ndarray]:
-            mask = self.mask(subject)
             parts = np.array_split(rows, 1 + len(rows) // _STEP)
             for part in track(parts, len(parts), f"Reading the betas of {subject}"):
                 with self._betas(subject) as betas:
                     span = betas[part[0] : part[-1] + 1]
-                yield span[part - part[0]][:, mask].astype(np.float32)
+                yield span[part - part[0]].compress(mask, 1).astype(np.float32, copy=False)
 
         return cached_betas(self.key(subject, rows), len(rows), chunks())

@@ -1,14 +1,17 @@
 """WebDataset samples, in a tar or unpacked into a folder. Tars are read in place."""
 
 import io
+import json
 import re
 import tarfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from data_modules.digests import remembered
 from data_modules.errors import AGAIN, InputError, listed, reading
 from data_modules.images import Stored
 
@@ -38,13 +41,24 @@ def read_samples(path: Path, needed: tuple[str, ...]) -> list[dict[str, Stored]]
     samples: dict[str, dict[str, Stored]] = defaultdict(dict)
     keys = {ending: key for key in needed for ending in key.split("|")}
     for member in _members(path):
-        stem, _, ending = Path(member.member or member.path).name.partition(".")
+        name = member.member.rpartition("/")[2] or member.path.name
+        stem, _, ending = name.partition(".")
         if stem and ending in keys:
             samples[stem][keys[ending]] = member
     for stem, members in samples.items():
         if absent := [f"{stem}.{key}" for key in needed if key not in members]:
             raise InputError(f"{path} lacks {listed(absent)}. Download or unpack it again.")
     return list(samples.values())
+
+
+def listing(path: Path, kind: str, read: Callable[[], object]) -> Any:
+    """`read()` as JSON holds it. A tar is read for it again only if it was touched."""
+
+    def text() -> str:
+        return json.dumps(read(), default=str)
+
+    about = [kind, str(path)]
+    return json.loads(remembered("rows", about, [path], text) if path.is_file() else text())
 
 
 def read_array(member: Stored) -> np.ndarray:

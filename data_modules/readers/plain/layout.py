@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from data_modules.cache import cached, digest
-from data_modules.digests import file_digest
 from data_modules.errors import InputError, fault, listed
 from data_modules.files import write_json
 from data_modules.images import ImageFolder
@@ -163,7 +162,7 @@ class Plain(Layout):
                 values = intake.grid.betas(source.file)
             np.save(folder / "responses.npy", values)
 
-        key = {"files": list(map(file_digest, files))} | self._key(source, intake)
+        key = {"files": self.digests(files)} | self._key(source, intake)
         return cached("epochs" if intake.cut else "betas", key, build)
 
     def _cached(self, subject: str) -> list[Path]:

@@ -83,6 +83,8 @@ def _bare(name: str) -> str:
 def _by_name(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
     """The first epoch whose metadata names another of the table's images than its row."""
     written, noted = listing.columns.get("image", []), recording.metadata.get("image", [])
+    if not noted:
+        return ""
     known = {name: _bare(name) for name in set(written) if name}
     names = set(known.values())
     for epoch, (row, name) in enumerate(zip(rows, noted, strict=False), 1):

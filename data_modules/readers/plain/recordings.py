@@ -201,6 +201,11 @@ class Recording:
             )
         return [name if name in names else spelling[name.casefold()] for name in wanted]
 
+    @property
+    def is_final(self) -> bool:
+        """Whether it is a file of epochs that `load` would not change."""
+        return self._stored and not self.continuous and not self.header.info["projs"]
+
     def load(self, names: list[str]) -> Any:
         """These channels in memory, with any projectors applied as MNE's epochs have."""
         data = self.header.copy()

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
-from data_modules.preparation.fmri import fit_statistics, upsample
+from data_modules.preparation.fmri import fit_statistics, upsample, widened
 
 
 def test_sessions_are_standardised_on_their_training_trials_or_else_on_all():
@@ -45,3 +45,10 @@ def test_pooled_statistics_are_those_of_all_training_trials(counts, level):
     np.testing.assert_allclose(found.mean[-1], responses.mean(0), atol=1e-7)
     np.testing.assert_allclose(found.deviation[-1], responses.std(0), atol=1e-7)
     assert not found.deviation[:, 0].any()
+
+
+def test_every_float16_is_widened_as_by_numpy():
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    values.flags.writeable = False
+    for some in (values, values[::-1], values.astype(">f2")):
+        np.testing.assert_array_equal(widened(some), some.astype(np.float32), strict=True)

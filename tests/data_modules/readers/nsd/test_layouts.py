@@ -3,6 +3,7 @@
 import functools
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 
@@ -83,6 +84,20 @@ def test_each_layout_gives_the_same_voxels_for_the_same_images(written, layout):
         error = np.abs(reader.images.load(f"{i:05d}") - SIMULATION.image(i).astype(int))
         assert error.mean() <= (3 if reader.name == "MindEye" else 0)
     assert sorted(root.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "in_place"),
+    [({}, True), ({"compression": "gzip"}, False), ({"dtype": ">f4"}, False)],
+)
+def test_mindeye2s_betas_are_copied_only_if_they_cannot_be_mapped(
+    copy, cache, options, in_place
+):
+    (path,) = (root := copy("mindeye2")).glob("betas_all_subj08*")
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.create_dataset("betas", data=expected("mindeye2").astype("f4"), **options)
+    np.testing.assert_array_equal(read(opened(root))[1], expected("mindeye2").astype("f4"))
+    assert (cache / "betas").exists() != in_place
 
 
 @pytest.mark.parametrize("layout", NAMES)

@@ -102,3 +102,15 @@ def test_a_tar_that_stops_between_samples_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:second])
     with pytest.raises(InputError, match=r"test_subj01_0\.tar cannot be read .*cut short"):
         MindEye(tmp_path).trials("sub-01")
+
+
+def test_a_tar_is_listed_again_only_after_a_change(cache, tmp_path, monkeypatch):
+    monkeypatch.setattr("data_modules.digests._SETTLED", -1)
+    first = MindEye(root := write(tmp_path / "first")).samples("sub-01")
+    with monkeypatch.context() as patch:
+        patch.delattr(tarfile, "open")
+        assert MindEye(root).samples("sub-01") == first
+    other = write(tmp_path / "other", val=(6,))
+    (other / "val/val_subj01_0.tar").replace(root / "val/val_subj01_0.tar")
+    moved = MindEye(root.rename(tmp_path / "moved"))
+    assert moved.responses("sub-01")[0][::3, 0].tolist() == [2, 4, 6, 7, 9, 13]

@@ -149,6 +149,19 @@ def test_epochs_keep_their_values_and_the_table_may_list_dropped_ones(folder, na
     np.testing.assert_allclose(cut(short), expected, rtol=0, atol=1e-10)
 
 
+def test_epochs_read_in_pieces_have_bad_channels_zero_and_projectors_applied(
+    folder, monkeypatch
+):
+    monkeypatch.setattr("data_modules.preparation.cutting._STEP", 7)
+    epochs = by_mne(recording())
+    epochs.info["bads"] = CHANNELS[2:3]
+    for each in (epochs, epochs.copy().set_eeg_reference(projection=True)):
+        save(each, folder / "epo.fif")
+        expected = each.apply_proj().get_data(CHANNELS)
+        expected[:, 2] = 0
+        np.testing.assert_allclose(cut(module(folder)), expected, rtol=0, atol=1e-10)
+
+
 def test_saved_epochs_overlap_by_their_onsets_but_not_by_made_up_events(folder):
     raw = stream(PICTURES, 0, 100, 1.5)[0].resample(400)
     epochs = by_mne(raw, tmax=1.4).decimate(4)
