@@ -58,7 +58,8 @@ def load_dict(path: Path, keys: tuple[str, ...]) -> dict[str, Any]:
         if start.startswith(b"PK"):
             with zipfile.ZipFile(file) as archive:
                 (member,) = (n for n in archive.namelist() if n.endswith("/data.pkl"))
-                content = _Restricted(_Piecewise(archive.open(member)), path).load()
+                stream: Any = archive.open(member)
+                content = _Restricted(_Piecewise(stream), path).load()
         elif start.startswith(b"\x93NUMPY"):
             np.lib.format.read_magic(file)
             shape, _, dtype = np.lib.format.read_array_header_1_0(file)

@@ -118,7 +118,7 @@ def nsd_mindeye(root: Path) -> None:
 def nsd_mindeye2(root: Path) -> None:
     """h5py, tarfile and NumPy"""
     tars = (path for path in root.rglob("*.tar") if path.parent.name != "test")
-    table = np.concatenate(*_members(tars, "behav.npy")).astype(int)
+    table = np.concatenate(_members(tars, "behav.npy")[0]).astype(int)
     table = table[table[:, 5].argsort()]
     with h5py.File(next(root.glob("betas_all_*"))) as file:
         _nsd(root, file["betas"][:], table[:, 0], table[:, 16] == 1, _SESSION)

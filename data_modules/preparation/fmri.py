@@ -43,7 +43,7 @@ class Statistics(NamedTuple):
         return abs(responses) / np.where(deviation > 0, np.hypot(mean, deviation), np.inf)
 
     def _row(self, session: str) -> int:
-        return next(iter(np.flatnonzero(self.sessions == session)), -1)
+        return next(iter(np.flatnonzero(self.sessions == session).tolist()), -1)
 
 
 def fit_statistics(
@@ -83,7 +83,7 @@ def _moments(responses: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def widened(values: np.ndarray) -> np.ndarray:
     """`values` as float32. torch converts float16 twenty times faster than NumPy."""
     if values.dtype == np.float16:
-        return torch.from_numpy(np.require(values, requirements="CW")).float().numpy()
+        return torch.from_numpy(np.require(values, requirements=["C", "W"])).float().numpy()
     return values.astype(np.float32, copy=False)
 
 

@@ -38,8 +38,9 @@ def _runs(table: Trials) -> list[str]:
     if len(runs) < 3:
         raise InputError(
             "--data.folds runs needs at least 3 runs, to train, validate and test on, but "
-            f"{table.source} names {len(runs)}. Add a column 'run', filled in on every "
-            "row, or set --data.folds to a number to cross-validate by image."
+            f"{table.source} names {len(runs)}. Set --data.folds to a number to "
+            "cross-validate by image or, in the plain layout, add a column 'run', filled "
+            "in on every row."
         )
     return runs
 

@@ -1,19 +1,14 @@
-"""MindEye's tars of NSD, packed or unpacked as MindBridge has them.
-
-A sample is an image with three rows of voxels, of which `num_uniques` are real trials.
-"""
+"""MindEye's tars of NSD, packed or unpacked as MindBridge has them."""
 
 import json
-from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from data_modules.cache import digest
 from data_modules.errors import AGAIN, InputError, listed, reading
-from data_modules.images import ImageBrick, Stored, StoredImages
+from data_modules.images import ImageBrick, StoredImages
 from data_modules.preparation.fmri import widened
 from data_modules.progress import track
 from data_modules.readers.base import SIMULATED, Trials
@@ -27,56 +22,15 @@ from data_modules.readers.nsd.base import (
 from data_modules.readers.nsd.design import TRIALS, find_file, read_design
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, Region
-from data_modules.readers.nsd.tars import listing, read_array, read_samples, shards
+from data_modules.readers.nsd.samples import ROWS, Sample, samples_in
+from data_modules.readers.nsd.tars import read_array, shards
 from data_modules.threads import ahead
 
 FOLDERS = {"train": "train", "val": "train", "test": "test"}
 """Each folder's side of the split. `val` is a random draw from the training images."""
 
-ROWS = 3
 _STEP = 4
-_MEMBERS = ("coco73k.npy", "trial.npy", "num_uniques.npy", "nsdgeneral.npy", "jpg|png")
 _ONE_RELEASE = "Take all files from one of webdataset_avg_split and webdataset_avg_new."
-
-
-class Sample(NamedTuple):
-    """One image of one subject.
-
-    Attributes:
-        nsd_id: What the files call `coco73k`.
-        trial: The number of its first showing, from 0.
-        repeats: How many of the rows are real.
-        voxels: The rows.
-        image: The picture.
-        folder: A key of `FOLDERS`.
-    """
-
-    nsd_id: int
-    trial: int
-    repeats: int
-    voxels: Stored
-    image: Stored
-    folder: str
-
-
-def _read_part(path: Path) -> Iterator[tuple[int, int, int, Stored, Stored]]:
-    for members in read_samples(path, _MEMBERS):
-        *numbers, voxels, image = (members[key] for key in _MEMBERS)
-        with reading(path, "samples with one coco73k, trial and num_uniques", AGAIN):
-            nsd_id, trial, repeats = (int(read_array(each).item()) for each in numbers)
-        if not 1 <= repeats <= ROWS or min(nsd_id, trial) < 0:
-            raise InputError(
-                f"{voxels} is image {nsd_id} from trial {trial}, with {repeats} real rows. "
-                f"Expected no negative number, and 1 to {ROWS} rows. {AGAIN}"
-            )
-        yield nsd_id, trial, repeats, voxels, image
-
-
-def _samples_in(path: Path, folder: str) -> Iterator[Sample]:
-    rows, as_path = listing(path, "samples", lambda: list(_read_part(path))), cache(Path)
-    for nsd_id, trial, repeats, *places in rows:
-        voxels, image = (Stored(as_path(file), *member) for file, *member in places)
-        yield Sample(nsd_id, trial, repeats, voxels, image, folder)
 
 
 def _homes(root: Path) -> list[Path]:
@@ -141,7 +95,7 @@ class MindEye(NSDLayout):
             parts, found = self._parts(number(subject)), dict[int, Sample]()
             with self.digesting(subject):
                 shown = track(parts.items(), len(parts), f"Listing {subject}")
-                samples = [sample for part in shown for sample in _samples_in(*part)]
+                samples = [sample for part in shown for sample in samples_in(*part)]
             for sample in samples:
                 if (first := found.setdefault(sample.nsd_id, sample)) is not sample:
                     raise InputError(
