@@ -1,6 +1,7 @@
 """The tutorial's commands and the Python examples, run as they are printed."""
 
 import csv
+import json
 import re
 import shlex
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from data_modules import backbones
+from data_modules.readers import layouts
 from hypbrena.cli import main
 from hypbrena.tasks import Retrieval
 
@@ -56,3 +59,24 @@ def test_the_tutorial_ends_in_ranked_images_and_the_python_examples_go_on_from_t
     torch.save(checkpoint, tmp_path / "planted.ckpt")
     Retrieval.load_from_checkpoint(tmp_path / "planted.ckpt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_examples_of_an_encoder_a_layout_and_a_backbone_train_together(
+    nsd_plain, fit, tmp_path, monkeypatch
+):
+    (tmp_path / "examples.py").write_text("\n".join(blocks("extending.md", "python")))
+    monkeypatch.syspath_prepend(tmp_path)
+    import examples
+
+    monkeypatch.setattr(layouts, "LAYOUTS", (*layouts.LAYOUTS, examples.MyLab))
+    monkeypatch.setitem(backbones.NAMED, "colours", examples.Colours())
+    (betas := tmp_path / "lab/betas").mkdir(parents=True)
+    (tmp_path / "lab/pictures").symlink_to(nsd_plain / "images")
+    (betas / "sub-01.npy").symlink_to(nsd_plain / "sub-01/responses.npy")
+    with (nsd_plain / "sub-01/trials.csv").open() as file:
+        images = [row["image"] for row in csv.DictReader(file)]
+    (betas / "sub-01.txt").write_text("\n".join(images))
+    options = ["--model.encoder=examples.OneMap", "--data.backbone=colours"]
+    base = ["--config=hypbrain-small", "--trainer.max_epochs=3"]
+    run = fit(betas.parent, tmp_path / "run", *options, base=base)
+    assert json.loads((run / "results.json").read_text())["mean"]["two_way"] > 0.65
