@@ -1,19 +1,15 @@
-"""MindEye's tars of NSD, packed or unpacked as MindBridge has them.
-
-A sample is an image with three rows of voxels, of which `num_uniques` are real trials.
-"""
+"""MindEye's tars of NSD, packed or unpacked as MindBridge has them."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from data_modules.cache import digest
-from data_modules.digests import file_digests
 from data_modules.errors import AGAIN, InputError, listed, reading
-from data_modules.images import ImageBrick, Stored, StoredImages
+from data_modules.images import ImageBrick, StoredImages
+from data_modules.preparation.fmri import widened
 from data_modules.progress import track
 from data_modules.readers.base import SIMULATED, Trials
 from data_modules.readers.nsd.base import (
@@ -26,48 +22,15 @@ from data_modules.readers.nsd.base import (
 from data_modules.readers.nsd.design import TRIALS, find_file, read_design
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, Region
-from data_modules.readers.nsd.tars import read_array, read_samples, shards
+from data_modules.readers.nsd.samples import ROWS, Sample, samples_in
+from data_modules.readers.nsd.tars import read_array, shards
 from data_modules.threads import ahead
 
 FOLDERS = {"train": "train", "val": "train", "test": "test"}
 """Each folder's side of the split. `val` is a random draw from the training images."""
 
-ROWS = 3
-_MEMBERS = ("coco73k.npy", "trial.npy", "num_uniques.npy", "nsdgeneral.npy", "jpg|png")
+_STEP = 4
 _ONE_RELEASE = "Take all files from one of webdataset_avg_split and webdataset_avg_new."
-
-
-class Sample(NamedTuple):
-    """One image of one subject.
-
-    Attributes:
-        nsd_id: What the files call `coco73k`.
-        trial: The number of its first showing, from 0.
-        repeats: How many of the rows are real.
-        voxels: The rows.
-        image: The picture.
-        folder: A key of `FOLDERS`.
-    """
-
-    nsd_id: int
-    trial: int
-    repeats: int
-    voxels: Stored
-    image: Stored
-    folder: str
-
-
-def _read_part(path: Path, folder: str) -> Iterator[Sample]:
-    for members in read_samples(path, _MEMBERS):
-        *numbers, voxels, image = (members[key] for key in _MEMBERS)
-        with reading(path, "samples with one coco73k, trial and num_uniques", AGAIN):
-            nsd_id, trial, repeats = (int(read_array(each).item()) for each in numbers)
-        if not 1 <= repeats <= ROWS or min(nsd_id, trial) < 0:
-            raise InputError(
-                f"{voxels} is image {nsd_id} from trial {trial}, with {repeats} real rows. "
-                f"Expected no negative number, and 1 to {ROWS} rows. {AGAIN}"
-            )
-        yield Sample(nsd_id, trial, repeats, voxels, image, folder)
 
 
 def _homes(root: Path) -> list[Path]:
@@ -130,13 +93,15 @@ class MindEye(NSDLayout):
         """All of the subject's samples by NSD id, as the files' order is arbitrary."""
         if subject not in self._samples:
             parts, found = self._parts(number(subject)), dict[int, Sample]()
-            for path, side in track(parts.items(), len(parts), f"Listing {subject}"):
-                for sample in _read_part(path, side):
-                    if (first := found.setdefault(sample.nsd_id, sample)) is not sample:
-                        raise InputError(
-                            f"The data mixes releases: both {first.voxels} and "
-                            f"{sample.voxels} are image {sample.nsd_id:05d}. {_ONE_RELEASE}"
-                        )
+            with self.digesting(subject):
+                shown = track(parts.items(), len(parts), f"Listing {subject}")
+                samples = [sample for part in shown for sample in samples_in(*part)]
+            for sample in samples:
+                if (first := found.setdefault(sample.nsd_id, sample)) is not sample:
+                    raise InputError(
+                        f"The data mixes releases: both {first.voxels} and "
+                        f"{sample.voxels} are image {sample.nsd_id:05d}. {_ONE_RELEASE}"
+                    )
             samples = [found[nsd_id] for nsd_id in sorted(found)]
             self._check_counts(subject, [sample.folder for sample in samples])
             self._own.add({f"{s.nsd_id:05d}": s.image for s in samples})
@@ -231,11 +196,15 @@ class MindEye(NSDLayout):
                     f"floats of shape {shape}: a row for each repeat and a column for "
                     "each voxel. Use the files as they were published."
                 )
-            return rows[: sample.repeats].astype(np.float32)
+            return rows[: sample.repeats]
+
+        def chunk(start: int) -> np.ndarray:
+            return widened(np.vstack([*map(real_rows, samples[start : start + _STEP])]))
 
         paths = self.sources(subject)
-        files = dict(zip(paths, file_digests(paths), strict=True))
+        files = dict(zip(paths, self.digests(paths), strict=True))
         rows = [(files[s.voxels.path], s.voxels.member, s.repeats) for s in samples]
         count = sum(sample.repeats for sample in samples)
-        shown = track(samples, len(samples), f"Reading the betas of {subject}")
-        return cached_betas({"samples": digest(rows)}, count, ahead(real_rows, shown))
+        starts = range(0, len(samples), _STEP)
+        shown = track(starts, len(starts), f"Reading the betas of {subject}")
+        return cached_betas({"samples": digest(rows)}, count, ahead(chunk, shown))
