@@ -1,5 +1,6 @@
 """The one way to time: in a process of its own, whose memory is watched from outside."""
 
+import gc
 import multiprocessing
 import os
 import re
@@ -108,6 +109,7 @@ def _begin(environment: dict[str, str]) -> int:
     terminal.mute()
     for name in _IMPORTED:
         import_module(name)
+    gc.freeze()  # As the command line does after its imports.
     return os.getpid()
 
 

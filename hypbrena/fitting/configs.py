@@ -56,10 +56,11 @@ def arrange(argv: Sequence[str]) -> Arguments:
     roots = [theirs, typed.get("data.root"), known.root]
     root = next((root for root in reversed(roots) if root is not None), None)
     ordered = [f"--config={path}" for path in configs] + flags
+    # A class's help takes all that follows it for that class's options.
+    if any(re.match(r"--[\w.]+\.help(=|$)", flag) for flag in flags):
+        return Arguments(ordered, None)
     if not root:
-        if {"-h", "--help", "--print_config"} & set(flags) or any(
-            ".help" in flag for flag in flags
-        ):
+        if {"-h", "--help", "--print_config"} & set(flags):
             return Arguments(ordered, None)
         raise InputError(
             "No data was named. Give --data.root the folder of a data set; `hypbrena "

@@ -304,6 +304,16 @@ def test_simulate_does_not_import_lightning(tmp_path):
     assert len(list(tmp_path.rglob("subj08/**/betas_session*"))) == 1
 
 
+@pytest.mark.parametrize(
+    ("asked", "option"),
+    [(["--model.help", "Retrieval"], "draws"), (["--model.encoder.help=Brena"], "hidden")],
+)
+def test_help_for_a_class_may_follow_a_whole_command(capsys, plain, asked, option):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", f"--data.root={plain}", *asked])
+    assert f".{option} " in capsys.readouterr().out
+
+
 def test_help_lists_the_presets_and_the_options(capsys):
     with pytest.raises(SystemExit) as stop:
         main(["fit", "--help"])
