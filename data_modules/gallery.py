@@ -42,7 +42,9 @@ class Gallery:
     ) -> None:
         self.images, self.names = _open(stimuli)
         self._numbers = {name: i for i, name in enumerate(self.names)}
-        self._spellings = Spellings(self.names, Path("the gallery"))
+        # A table may name the gallery's own folder in front, as THINGS' test_images/.
+        folders = [Path(stimuli).resolve().name] if isinstance(stimuli, str | Path) else []
+        self._spellings = Spellings(self.names, Path("the gallery"), folders)
         backbone = find_backbone(str(options["backbone"]))
         if not backbone.stands_in_for(identity):
             raise InputError(

@@ -12,7 +12,10 @@ def write_csv(
 ) -> None:
     """Write a table in which no text is a formula to a spreadsheet."""
     marks = ["simulated"] * simulated
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with (
+        atomic(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*header, *["data"] * simulated])
         writer.writerows([*map(as_text, row), *marks] for row in rows)

@@ -60,9 +60,11 @@ class Backbone(ABC):
 
     Attributes:
         resamples: Whether its tokens are learnt queries, with no place in the image.
+        on_a_grid: Whether, if not, they are known to be its patches, row by row.
     """
 
     resamples: ClassVar[bool] = False
+    on_a_grid: ClassVar[bool] = True
 
     @abstractmethod
     def identity(self) -> dict[str, object]:

@@ -33,6 +33,7 @@ class StoredFeatures(Backbone):
     """Tokens that are used as the file has them, with equal perceptual weights."""
 
     path: Path
+    on_a_grid = False
 
     @cached_property
     def _content(self) -> str:

@@ -4,7 +4,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from data_modules.threads import ahead
 
@@ -37,10 +36,10 @@ class Statistics(NamedTuple):
         return scores
 
     def relative(self, responses: np.ndarray, sessions: np.ndarray) -> np.ndarray:
-        """Each value's size over its voxel's root mean square; 0 for a constant voxel."""
+        """Each value over its voxel's root mean square; 0 for a constant voxel."""
         rows = list(map(self._row, sessions))
         mean, deviation = self.mean[rows], self.deviation[rows]
-        return abs(responses) / np.where(deviation > 0, np.hypot(mean, deviation), np.inf)
+        return responses / np.where(deviation > 0, np.hypot(mean, deviation), np.inf)
 
     def _row(self, session: str) -> int:
         return next(iter(np.flatnonzero(self.sessions == session).tolist()), -1)
@@ -78,13 +77,6 @@ def _moments(responses: np.ndarray, rows: np.ndarray) -> np.ndarray:
     parts = np.array_split(rows, 1 + len(rows) * len(first) // 2**19)
     shift, squares = np.divide(sum(ahead(sums, parts)), len(rows))
     return np.array([first + shift, np.maximum(squares - shift**2, 0)])
-
-
-def widened(values: np.ndarray) -> np.ndarray:
-    """`values` as float32. torch converts float16 twenty times faster than NumPy."""
-    if values.dtype == np.float16:
-        return torch.from_numpy(np.require(values, requirements=["C", "W"])).float().numpy()
-    return values.astype(np.float32, copy=False)
 
 
 def upsample(responses: np.ndarray, voxels: int) -> np.ndarray:

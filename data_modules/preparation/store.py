@@ -15,8 +15,9 @@ from torch import Tensor
 from data_modules.cache import cached
 from data_modules.errors import InputError
 from data_modules.files import write_rows
+from data_modules.floats import as_float32
 from data_modules.preparation.eeg import Whitening, fit_whitening
-from data_modules.preparation.fmri import Statistics, fit_statistics, upsample, widened
+from data_modules.preparation.fmri import Statistics, fit_statistics, upsample
 from data_modules.progress import track
 from data_modules.readers.base import SPLITS, Trials
 from data_modules.streaming import mapped
@@ -98,7 +99,7 @@ def joined(
             chunk = chunk[:, channels, begin:stop]
         if copy is not None:
             place = copy[firsts[number] + start :][: len(chunk)]
-            place[:] = widened(chunk) if chunk.dtype == np.float16 else chunk
+            place[:] = as_float32(chunk) if chunk.dtype == np.float16 else chunk
             chunk = place  # It is checked faster, being contiguous and no float16.
         _check_finite(chunk.reshape(len(chunk), -1), sources[number], start)
 
@@ -138,7 +139,7 @@ def model_rows(
     if isinstance(scaling, Statistics):
         x = scaling.z_score(trials, sessions)
     else:
-        x = scaling.apply(trials, sessions) if scaling else widened(trials)
+        x = scaling.apply(trials, sessions) if scaling else as_float32(trials)
     if 0 < len(counts) < len(x):
         x = np.stack([each.mean(0) for each in np.split(x, np.cumsum(counts)[:-1])])
     return upsample(x, math.prod(shape)).reshape(-1, *shape)

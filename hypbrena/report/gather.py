@@ -14,7 +14,6 @@ import torch
 
 from data_modules import BrainDataModule
 from data_modules.backbones import find_backbone
-from data_modules.backbones.stored import StoredFeatures
 from data_modules.batches import Batch
 from data_modules.cache import cached
 from data_modules.errors import InputError
@@ -179,7 +178,7 @@ class _Witness:
             attention = _attention(self.data, names, self.task.device)[:, numbers]
             return Places(np.array(names), numbers, weights[:, places].numpy(), attention)
         side = math.isqrt(tokens)
-        unplaced = self.data.tokens or isinstance(backbone, StoredFeatures)
+        unplaced = self.data.tokens or not backbone.on_a_grid
         if unplaced or side < 2 or tokens - side**2 > 1:
             return None
         return Places(np.array(names), np.arange(tokens), weights.numpy(), np.empty(0))

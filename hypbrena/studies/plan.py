@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from data_modules.cache import digest
 from data_modules.errors import InputError, listed
+from hypbrena.extras import require
 from hypbrena.studies import published
 from hypbrena.studies.command_line import CommandLine, flags
 from hypbrena.studies.folder import Part, Study
@@ -98,6 +99,8 @@ class _Planner:
                 raise InputError("A tuning study sees validation only. Leave out `test`.")
             setting = setting.but({"test": False})
         resolved = setting.resolved
+        if resolved["wandb"]:
+            require("wandb", "--wandb", "wandb")
         if (root := resolved["data.root"]) not in self.present:
             self.present[root] = experiment(setting.arguments).data.open_layout().subjects()
         found = groups(setting.subjects, resolved["data.subjects"], self.present[root])

@@ -8,8 +8,8 @@ import numpy as np
 
 from data_modules.cache import digest
 from data_modules.errors import AGAIN, InputError, listed, reading
+from data_modules.floats import as_float32
 from data_modules.images import ImageBrick, StoredImages
-from data_modules.preparation.fmri import widened
 from data_modules.progress import track
 from data_modules.readers.base import SIMULATED, Trials
 from data_modules.readers.nsd.base import (
@@ -199,7 +199,7 @@ class MindEye(NSDLayout):
             return rows[: sample.repeats]
 
         def chunk(start: int) -> np.ndarray:
-            return widened(np.vstack([*map(real_rows, samples[start : start + _STEP])]))
+            return as_float32(np.vstack([*map(real_rows, samples[start : start + _STEP])]))
 
         paths = self.sources(subject)
         files = dict(zip(paths, self.digests(paths), strict=True))

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
-from data_modules.preparation.fmri import fit_statistics, upsample, widened
+from data_modules.floats import as_float32
+from data_modules.preparation.fmri import fit_statistics, upsample
 
 
 def test_sessions_are_standardised_on_their_training_trials_or_else_on_all():
@@ -51,4 +52,6 @@ def test_every_float16_is_widened_as_by_numpy():
     values = np.arange(2**16, dtype=np.uint16).view(np.float16)
     values.flags.writeable = False
     for some in (values, values[::-1], values.astype(">f2")):
-        np.testing.assert_array_equal(widened(some), some.astype(np.float32), strict=True)
+        np.testing.assert_array_equal(
+            as_float32(some), some.astype(np.float32), strict=True
+        )

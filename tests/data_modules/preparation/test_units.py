@@ -26,12 +26,53 @@ def test_other_units_are_refused_and_any_trial_or_mean_in_the_same_passes(tmp_pa
     training[:, :120] = 0
     np.save(root / "sub-01/responses.npy", training)
     preparer, new = preparer_for(root), draw(random, (1000, 200))
-    for fine in (*new[:50], new.mean(0), 3 * new, new / 3, 0 * new):
+    mean = new.mean(0)
+    for fine in (*new[:50], mean, *(mean + gain * (new - mean) for gain in (3, 1 / 3))):
         assert np.isfinite(preparer.prepare(fine).responses).all()
-    for factor in (1e-6, 1e-4, 1e3, 1e6):
+    for factor in (1e-9, 1e3, 1e6):
         for responses in (new, next(row for row in new if row[120:].any())):
             with pytest.raises(InputError, match=r"times as large.*same units"):
                 preparer.prepare(factor * responses)
+
+
+def with_artefact(random, shape):
+    values = random.normal(size=shape)
+    values[0] *= 1e4
+    return values
+
+
+OWN = KINDS | {
+    "skewed rates": lambda random, shape: np.logaddexp(0, random.normal(-9, 5, shape)),
+    "an artefact": with_artefact,
+}
+
+
+@pytest.mark.parametrize("draw", OWN.values(), ids=OWN)
+def test_a_runs_own_responses_pass(tmp_path, draw):
+    root, own = write_plain(tmp_path / "data"), draw(np.random.default_rng(0), (80, 200))
+    np.save(root / "sub-01/responses.npy", own)
+    preparer = preparer_for(root)
+    assert len(preparer.read(root / "sub-01").names) == 40
+    for part in (own[30:40], *own):
+        assert np.isfinite(preparer.prepare(part).responses).all()
+
+
+def test_betas_with_a_large_mean_are_refused_once_centred_or_rescaled(tmp_path):
+    root, random = write_plain(tmp_path / "data"), np.random.default_rng(0)
+    np.save(root / "sub-01/responses.npy", own := random.normal(100, 5, (80, 200)))
+    preparer = preparer_for(root)
+    for changed in (own - 100, (own - 100) / 5, 10 * own, own / 100, own / 1000):
+        with pytest.raises(InputError, match="standard deviations from"):
+            preparer.prepare(changed)
+
+
+def test_a_hundredth_is_remarked_on(tmp_path, messages):
+    root = write_plain(tmp_path / "data")
+    preparer, own = preparer_for(root), np.load(root / "sub-01/responses.npy")
+    preparer.prepare(own)
+    assert not any("times as large" in text for text in messages)
+    preparer.prepare(own / 100)
+    assert "times as large" in messages[-1]
 
 
 def test_each_file_is_judged_by_its_own_sessions_units(tmp_path):

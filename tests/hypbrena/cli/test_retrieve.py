@@ -1,6 +1,7 @@
 """A finished run on another machine: new responses, and any folder of images."""
 
 import csv
+import os
 import shutil
 
 import numpy as np
@@ -196,3 +197,19 @@ def test_searching_in_parts_is_sorting_the_whole(columns, size, top, seed):
     np.testing.assert_equal(best.numpy(), -np.sort(-scores)[:, :top])
     np.testing.assert_equal(np.take_along_axis(scores, where.numpy(), 1), best.numpy())
     np.testing.assert_equal(ranks.numpy(), (scores >= right[:, None]).sum(1) * (own >= 0))
+
+
+def test_a_table_may_name_the_gallerys_folder(fit, plain, tmp_path):
+    run, table = fit(plain, tmp_path / "run"), tmp_path / "trials.csv"
+    table.write_text("\n".join(["image", *2 * [f"images/{i:02d}.png" for i in range(40)]]))
+    options = [f"--gallery={plain / 'images'}", f"--trials={table}"]
+    rows = retrieve(run, plain / "sub-01/responses.npy", *options)
+    assert all(row["rank_of_shown"] for row in rows)
+
+
+def test_a_name_that_is_not_utf8_is_written_with_escapes(fit, plain, tmp_path):
+    run, gallery = fit(plain, tmp_path / "run"), tmp_path / "gallery"
+    gallery.mkdir()
+    shutil.copy(plain / "images/00.png", gallery / os.fsdecode(b"caf\xe9.png"))
+    rows = retrieve(run, plain / "sub-01/responses.npy", f"--gallery={gallery}")
+    assert {row["image"] for row in rows} == {"caf\\udce9.png"}

@@ -94,5 +94,5 @@ def test_faulty_options_are_refused(item):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "submitit", None)
-    with pytest.raises(InputError, match=r"pip install .*\[slurm\]"):
+    with pytest.raises(InputError, match=r'\[slurm\].* pip install "submitit>=[\d.]+"$'):
         slurm.slurm_options([])

@@ -157,4 +157,8 @@ def test_a_missing_extra_gives_its_install_command(
     fit, plain, tmp_path, refusal, monkeypatch
 ):
     monkeypatch.setitem(sys.modules, "wandb", None)
-    assert 'pip install ".[wandb]"' in refusal(fit, plain, tmp_path / "run", "--wandb")
+    command = 'pip install "wandb>=0.32" "wandb-workspaces>='
+    assert command in refusal(fit, plain, tmp_path / "run", "--wandb")
+    study = ["study", "brena-k", f"--data.root={plain}", f"--out={tmp_path / 'study'}"]
+    assert command in refusal(main, [*study, "--wandb"])
+    assert not (tmp_path / "study").exists()
