@@ -62,9 +62,10 @@ def _write_study(path: Path, **content: Any) -> Path:
 def training(job: Training, scratch: Path) -> Iterator[Timing]:
     """From warm caches to test scores: `fit` for one subject, and `study` for several."""
     options, subjects = timed(_warm, job, scratch / "data").result, job.data.subjects
-    study = _write_study(scratch / "study.yaml", config="brena", subjects="each")
-    lines: dict[str, list[object]] = {"fit brena": ["fit", "--config=brena"]}
-    if subjects > 1:
+    if subjects == 1:
+        lines = {"fit brena": ["fit", "--config=brena"]}
+    else:
+        study = str(_write_study(scratch / "study.yaml", config="brena", subjects="each"))
         name = f"study brena, {subjects} subjects"
         lines = {name: ["study", study]}
         if GPU:

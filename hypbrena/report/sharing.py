@@ -28,5 +28,5 @@ def _has_stimuli(path: Path) -> bool:
         return found[1] == b"retrievals" or not page.exists() or _has_stimuli(page)
     if path.match("retrieved/*.png") and (run := Run(path.parents[1])).results.exists():
         # The matches of a run on labels are words.
-        return "n_way" in run.read(run.results)["validation"]
+        return run.retrieves()
     return path.name == STIMULI or "/media/images/" in path.as_posix()

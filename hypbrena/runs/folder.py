@@ -87,6 +87,10 @@ class Run:
             )
         return outcome
 
+    def retrieves(self) -> bool:
+        """Whether the finished run ranks images, and not labels."""
+        return "n_way" in self.read(self.results)["validation"]
+
     def write(self, path: Path, content: Mapping[str, object]) -> None:
         """Write one of the run's JSON files."""
         write_json(path, {"format": FORMAT, **content})

@@ -169,8 +169,7 @@ def compare_runs(runs: Sequence[Path]) -> list[Comparison]:
     kinds: dict[str, dict[str, Run]] = defaultdict(dict)
     for path, label in run_labels(runs).items():
         run = Run(path)
-        retrieval = "n_way" in run.read(run.results)["validation"]
-        kinds["Retrieval" if retrieval else "Labels"][label] = run
+        kinds["Retrieval" if run.retrieves() else "Labels"][label] = run
     comparisons = []
     for title, own in kinds.items():
         first = next(iter(own))

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from data_modules.batches import Batch, Rows, Shapes
 from data_modules.errors import InputError, check_range
+from hypbrena.geometry.precision import unit
 from hypbrena.geometry.spaces import cosines
 from hypbrena.metrics import NWayRetrieval
 from hypbrena.objectives import Pairs
@@ -86,7 +86,7 @@ class Ridge(Solved):
 
 
 def _unit(tokens: Tensor) -> Tensor:
-    return F.normalize(tokens.flatten(1).double(), dim=1)
+    return unit(tokens.flatten(1).double())
 
 
 def _solver(x: Tensor, y: Tensor) -> Callable[[float], Tensor]:
