@@ -60,13 +60,11 @@ class Design:
 
     def weights(self, regression: Regression, basis: Tensor) -> Tensor:
         """From centred tokens to `predictions @ basis`: (tokens, columns, outputs)."""
-        weights = basis.new_zeros(*self.stimuli.centre.shape, basis.shape[1])
         whole, *focused = regression.duals(basis)
-        for belief, dual in zip(self.focused, focused, strict=True):
-            self.stimuli.add_weights(weights, belief, FOCUS * dual)
+        for dual in focused:
             whole += (1 - FOCUS) * dual
-        self.stimuli.add_weights(weights, self.whole, whole)
-        return weights
+            dual *= FOCUS
+        return self.stimuli.weights([*self.focused, self.whole], [*focused, whole])
 
 
 def _splits(images: int, device: torch.device) -> list[tuple[Tensor, Tensor]]:

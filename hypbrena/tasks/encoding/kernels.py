@@ -5,7 +5,7 @@ kernel is `Σ belief[l, t, u] · x[l, t] · y[l, u]` over the centred tokens of 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -57,34 +57,42 @@ class Stimuli:
         """`belief`, scaled so that its kernel's diagonal is 1 on average, or else zero."""
         variance = (belief * self._moments).sum()
         # Tokens that are the same in all images are left with rounding alone.
-
         return belief / variance if variance > 1e-12 else 0 * belief
 
-    def _factors(self, belief: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """Each part's columns, a root of its belief, and that root times the tokens."""
-        values, vectors = torch.linalg.eigh(belief)
-        for layer, part in self._parts:
-            kept = values[layer] > 1e-9 * values[layer].max()
-            if kept.any():
-                root = (vectors[layer] * values[layer].sqrt())[:, kept].T.to(self.centre)
-                rows = root @ self._read(part).sub_(self.centre[:, part])
-                yield part, root, rows.flatten(1)
+    def _centred(self, part: slice) -> Tensor:
+        return self._read(part).sub_(self.centre[:, part])
+
+    def _roots(self, belief: Tensor) -> list[Tensor]:
+        """A root of each layer's belief, (its rank, tokens)."""
+        return [
+            (vectors * values.sqrt())[:, values > 1e-9 * values.max()].T.to(self.centre)
+            for values, vectors in zip(*torch.linalg.eigh(belief), strict=True)
+        ]
 
     def kernel(self, belief: Tensor) -> Tensor:
         """(images, images)."""
         total = self.centre.new_zeros(len(self.images), len(self.images))
-        for _, _, rows in self._factors(belief):
-            total.addmm_(rows, rows.T)
+        roots = self._roots(belief)
+        for layer, part in self._parts:
+            if len(roots[layer]):
+                rows = (roots[layer] @ self._centred(part)).flatten(1)
+                total.addmm_(rows, rows.T)
         return total
 
-    def add_weights(self, weights: Tensor, belief: Tensor, dual: Tensor) -> None:
-        """Add the map of centred tokens that equals `kernel @ dual` to `weights`.
+    def weights(self, beliefs: Sequence[Tensor], duals: Sequence[Tensor]) -> Tensor:
+        """The map of centred tokens that equals `Σ kernel(belief) @ dual`.
 
-        Shapes: `weights` is (tokens, layers × width, outputs), `dual` (images, outputs).
+        Each dual is (images, outputs), and the map (tokens, layers × width, outputs).
         """
-        for part, root, rows in self._factors(belief):
-            mixed = (rows.T @ dual).unflatten(0, (len(root), -1))
-            weights[:, part] += torch.tensordot(root.T, mixed, 1)
+        weights = self.centre.new_zeros(*self.centre.shape, duals[0].shape[1])
+        all_roots = list(map(self._roots, beliefs))
+        for layer, part in self._parts:
+            x = self._centred(part)
+            for roots, dual in zip(all_roots, duals, strict=True):
+                if len(root := roots[layer]):
+                    mixed = ((root @ x).flatten(1).T @ dual).unflatten(0, (len(root), -1))
+                    weights[:, part] += torch.tensordot(root.T, mixed, 1)
+        return weights
 
 
 def _places(tokens: int) -> Tensor:
