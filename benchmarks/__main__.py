@@ -14,6 +14,7 @@ from benchmarks import commands, images, metrics, preparing, step
 from benchmarks.data import Plain
 from benchmarks.timing import GPU, Timing
 from data_modules.files import write_json
+from hypbrena.fitting import use_huge_pages
 
 Measure = Callable[[Any, Path], Iterator[Timing]]
 
@@ -69,6 +70,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     os.environ["PYTHONWARNINGS"] = "ignore"
+    use_huge_pages()  # For the baselines too, as both sides are forked from one process.
     for measure, sizes in map(BENCHMARKS.__getitem__, args.only):
         for size in sizes:
             print(*(timings := run(measure, size)), sep="\n", flush=True)

@@ -21,6 +21,8 @@ _CHATTER = (
     r".*GPU available but not used",
     r".*The `srun` command is available",
     r".*constructed with capturable=True",
+    # This is about a kernel without huge pages, where they are simply not used.
+    r".*thp madvise for HUGEPAGE failed",
     # These are between the libraries.
     r".*does not support code generation for complex operators",
     r".*torch\.jit\.script.* is deprecated",
