@@ -12,6 +12,7 @@ from torch import Tensor
 from data_modules import Batch, Preparer
 from data_modules.errors import InputError, check_range
 from data_modules.gallery import Gallery, Stimuli
+from data_modules.products import fast_products
 from hypbrena.fitting.errors import parser_error
 from hypbrena.fitting.stored import stored_options
 from hypbrena.objectives import Pairs
@@ -203,7 +204,8 @@ class Decoder:
             weights,
             torch.zeros(len(tokens), len(shapes.labels), dtype=torch.bool),
         )
-        return self.task(Batch(*(part.to(self.device) for part in batch)))
+        with fast_products(self.device):
+            return self.task(Batch(*(part.to(self.device) for part in batch)))
 
 
 def _build(options: dict[str, Any]) -> Task:

@@ -15,6 +15,7 @@ from data_modules.backbones.base import Backbone, Features, Network
 from data_modules.backbones.layers import Layers, layer_indices, parse_layers
 from data_modules.errors import InputError, listed
 from data_modules.images import Images
+from data_modules.products import fast_products
 from data_modules.progress import track
 
 Row = tuple[np.ndarray, np.ndarray]
@@ -132,7 +133,8 @@ def extract(
         starts, ahead = range(0, len(names), size), decode(0)
         for start in track(starts, len(starts), "Encoding the images"):
             batch, ahead = torch.stack([*chain(*ahead)]), decode(start + size)
-            tokens, weights = _encode(network, batch.to(device), indices, grid)
+            with fast_products(device):
+                tokens, weights = _encode(network, batch.to(device), indices, grid)
             if not torch.stack(tokens.aminmax()).isfinite().all():
                 name = names[
                     start + int(tokens.isfinite().flatten(1).all(1).byte().argmin())

@@ -1,11 +1,11 @@
 """ATM-S (Li et al. 2024): a transformer layer over channels, then NICE's encoder."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_modules.batches import Shapes
 from data_modules.errors import check_range
+from data_modules.products import attention
 from hypbrena.baselines.layers import Head, TSConv, channels_and_times
 from hypbrena.encoders import Encoder
 from hypbrena.geometry import Space
@@ -36,7 +36,7 @@ class Layer(nn.Module):
             self.qkv(x).unflatten(2, (3, self.heads, -1)).movedim(1, 3).unbind(1)
         )
         rate = self.dropout.p if self.training else 0.0
-        mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=rate)
+        mixed = attention(query, key, value, dropout_p=rate)
         x = self.first_norm(x + self.dropout(self.out(mixed.transpose(1, 2).flatten(2))))
         return self.second_norm(x + self.dropout(self.mlp(x)))
 

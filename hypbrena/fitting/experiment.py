@@ -20,6 +20,7 @@ from data_modules import BrainDataModule
 from data_modules.backbones import find_backbone
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, check_range
+from data_modules.products import fast_products
 from hypbrena.fitting.configs import presets
 from hypbrena.fitting.defaults import with_own_defaults
 from hypbrena.fitting.errors import check_trainer, parser_error, trainer_errors
@@ -210,7 +211,7 @@ class Experiment(LightningCLI):
         """Score a trained task on the split `side`."""
         trainer = self.evaluator()
         run = trainer.validate if side == "val" else trainer.test
-        with trainer_errors():
+        with trainer_errors(), fast_products(trainer.strategy.root_device):
             run(task, datamodule=data, verbose=False)
         return task.evaluation
 

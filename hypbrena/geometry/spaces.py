@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 
 import geoopt
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_modules.errors import InputError
+from data_modules.products import attention
 from hypbrena.geometry import lorentz
 from hypbrena.geometry.bounded import Bounded
 from hypbrena.geometry.precision import unit, widen
@@ -171,7 +171,7 @@ class Flat(Space):
         return Flat()
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        return F.scaled_dot_product_attention(query, key, value)
+        return attention(query, key, value)
 
     def attend_span(self, query: Span, key: Span, value: Span, dtype: torch.dtype) -> Span:
         rows, scale = query.against(key), query.basis.shape[-1] ** -0.5
@@ -212,5 +212,6 @@ def cosines(x: Tensor, y: Tensor) -> Tensor:
     """
     if y.dtype == torch.float64:
         # A gallery is large, so the products are scaled in place of a copy of it.
-        return unit(x) @ y.mT / y.norm(dim=-1).clamp_min(1e-12)[..., None, :]
+        rows, columns = (z.norm(dim=-1, keepdim=True).clamp_min(1e-12) for z in (x, y))
+        return x @ y.mT / rows / columns.mT
     return widen(unit(x) @ unit(y).mT)

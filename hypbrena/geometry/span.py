@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_modules.products import attention
 from hypbrena.geometry.precision import no_autocast
 
 
@@ -75,4 +76,4 @@ def mix(
     width, mean = value.shape[-1], value.detach().mean(-2, keepdim=True)
     parts = torch.broadcast_tensors(query, key, value - mean)
     q, k, v = (F.pad(x.to(dtype), (0, -width % 8)) for x in parts)
-    return mean + F.scaled_dot_product_attention(q, k, v, scale=scale)[..., :width]
+    return mean + attention(q, k, v, scale=scale)[..., :width]

@@ -1,0 +1,72 @@
+"""Matrix products in float32 at the full speed of AMD's CPUs.
+
+There MKL, PyTorch's default, has half the speed of oneDNN. PyTorch has one switch that
+leads to oneDNN: permission to round the factors to bfloat16. oneDNN uses that permission
+only with Intel's AMX, and otherwise stays in float32.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_ONEDNN, _MKL = "bf16", "ieee"
+
+
+def fast_products(device: torch.device | str) -> AbstractContextManager[None]:
+    """A context in which `device` uses oneDNN, if it is a CPU that gains by that."""
+    gains = torch.device(device).type == "cpu" and _gains()
+    return _using(_ONEDNN) if gains else nullcontext()
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+    """`scaled_dot_product_attention`, which stays with MKL in both directions.
+
+    It takes many small products, and oneDNN is ten times slower to start each.
+    """
+    if torch.compiler.is_compiling() or not query.is_cpu:
+        return F.scaled_dot_product_attention(query, key, value, **options)
+    with _using(_MKL):
+        mixed = F.scaled_dot_product_attention(query, key, value, **options)
+    if backward := mixed.grad_fn:
+        library = _MKL
+
+        def swap(*_: object) -> None:
+            nonlocal library
+            library = _switch(library)
+
+        backward.register_prehook(swap)
+        backward.register_hook(swap)
+    return mixed
+
+
+def _switch(library: str) -> str:
+    """Use `library` from now on, and tell which was in use."""
+    settings = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, settings.fp32_precision = settings.fp32_precision, library
+    return before
+
+
+@contextmanager
+def _using(library: str) -> Iterator[None]:
+    before = _switch(library)
+    try:
+        yield
+    finally:
+        _switch(before)
+
+
+@cache
+def _gains() -> bool:
+    """Whether this is an AMD CPU with AVX-512, on which no bit of a factor is lost."""
+    cpu = torch.cpu.get_capabilities()
+    if not (cpu.get("avx512_bf16") and "AMD" in cpu["cpu_name"]):
+        return False
+    identity = torch.eye(256, dtype=torch.float32, device="cpu")
+    thirds = torch.full_like(identity, 1 / 3)
+    with torch.autocast("cpu", enabled=False), _using(_ONEDNN):
+        return torch.equal(thirds @ identity, thirds)
