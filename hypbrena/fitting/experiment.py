@@ -25,6 +25,7 @@ from hypbrena.fitting.configs import presets
 from hypbrena.fitting.defaults import with_own_defaults
 from hypbrena.fitting.errors import check_trainer, parser_error, trainer_errors
 from hypbrena.fitting.hardware import choose_hardware
+from hypbrena.fitting.part_help import show_part_help
 from hypbrena.runs.folder import FORMAT, Run, check_format
 from hypbrena.tasks import Evaluation, Task
 
@@ -132,6 +133,7 @@ class Experiment(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
+            show_part_help(args)
             self.config = parser.parse_args(with_own_defaults(parser, args))
         except ArgumentError as error:
             raise parser_error(error) from None

@@ -306,12 +306,21 @@ def test_simulate_does_not_import_lightning(tmp_path):
 
 @pytest.mark.parametrize(
     ("asked", "option"),
-    [(["--model.help", "Retrieval"], "draws"), (["--model.encoder.help=Brena"], "hidden")],
+    [
+        (["--model.help", "Retrieval"], "draws"),
+        (["--model.encoder.help=Brena"], "encoder.hidden"),
+        (["--config=ridge", "--model.space.help", "Lorentz"], "space.curvature"),
+        (["--model.objective.help", "GlobalLocal"], "objective.top_k"),
+    ],
 )
 def test_help_for_a_class_may_follow_a_whole_command(capsys, plain, asked, option):
     with pytest.raises(SystemExit, match="0"):
         main(["fit", f"--data.root={plain}", *asked])
-    assert f".{option} " in capsys.readouterr().out
+    assert f"--model.{option} " in capsys.readouterr().out
+
+
+def test_help_for_an_unknown_part_is_refused(refusal):
+    assert "Nonesuch" in refusal(main, ["fit", "--model.encoder.help=Nonesuch"])
 
 
 def test_help_lists_the_presets_and_the_options(capsys):
