@@ -94,7 +94,7 @@ _PARTS: dict[str, Any] = {
 
 
 def choose_examples(subject: str, scores: np.ndarray, images: Sequence[str]) -> Examples:
-    """Queries spread evenly over the order from the best retrieved to the worst.
+    """The middle query of each equal share, from the best retrieved to the worst.
 
     `scores` is (brain, image), with the right pairs on the diagonal. As in the metrics,
     ties count against the right match.

@@ -111,7 +111,8 @@ def _examples(page: Page, examples: Examples, thumbnails: Thumbnails, source: st
     page.add("heading", "Retrievals")
     about = (
         f"The best matches for {examples.subject}, among all {examples.gallery:,} "
-        f"{source}. The queries are spread evenly from the best retrieved to the worst."
+        f"{source}. With the queries in order of how well they are retrieved, each row is "
+        "the middle one of an equal share."
     )
     if thumbnails:
         caption = (
