@@ -156,8 +156,10 @@ def test_one_process_may_run_in_a_job_of_several_tasks(fit, plain, tmp_path, mon
 def test_nodes_with_different_options_are_refused(root, tmp_path):
     command = [*TINY, f"--data.root={root}"]
     statuses, outputs = launch(srun, tmp_path, command, [*command, "--seed_everything=1"])
-    assert statuses == [2, 2]
-    assert all("ranks differ" in said and "Traceback" not in said for said in outputs)
+    assert statuses == [2, 2], outputs
+    assert all("ranks differ" in said and "Traceback" not in said for said in outputs), (
+        outputs
+    )
 
 
 def test_ridge_is_left_to_the_first_rank(fit, plain, tmp_path, monkeypatch):
