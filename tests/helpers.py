@@ -11,6 +11,8 @@ from data_modules import Batch, Shapes
 from hypbrena.encoders import Brena, HypBrain
 from hypbrena.geometry import Flat, Lorentz
 from hypbrena.objectives import GlobalLocal
+from hypbrena.studies.comparison import MEAN, Comparison, Line
+from hypbrena.studies.statistics import Estimate
 from hypbrena.tasks import Retrieval
 
 SHAPES = Shapes(("sub-01", "sub-02"), (20,), tokens=5, features=7)
@@ -114,3 +116,17 @@ def read_weights(run, name="best"):
 
 def assert_identical(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def comparison(rows, subjects=("sub-01", "sub-02")):
+    """A study's table, from rows of a label, a score, levels and a kind."""
+
+    def line(label, value, levels=None, kind="measured"):
+        bounds = (None, value - 0.01, value + 0.02) if kind == "measured" else ()
+        own = (
+            {} if value < 0 else dict.fromkeys([*subjects, MEAN], Estimate(value, *bounds))
+        )
+        return Line(label, kind, {"map": own}, levels or {})
+
+    lines = [line(*row) for row in rows]
+    return Comparison("Title", "test", True, ["map"], [*subjects], [], lines, [])

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
     if len(runs) == 1 and not studies:
         write_run_report(Record(runs[0]), path, stimuli=stimuli)
     else:
-        from hypbrena.report.joint_report import write_joint_report
+        from hypbrena.studies.report import write_joint_report
 
         write_joint_report(studies, [each.path for each in runs], path, stimuli)
     terminal.say(f"Wrote {path}, and its figures to {path.with_name(path.stem)}-figures")

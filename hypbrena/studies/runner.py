@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import hypbrena.report
 from data_modules.errors import first_line
 from hypbrena import terminal
 from hypbrena.runs.folder import Run
@@ -16,6 +15,7 @@ from hypbrena.studies.earlier_runs import check_runs
 from hypbrena.studies.folder import Study
 from hypbrena.studies.job import Job
 from hypbrena.studies.plan import Plan
+from hypbrena.studies.report import write_joint_report
 from hypbrena.studies.table_files import write_tables
 from hypbrena.studies.tables import means
 from hypbrena.studies.workers import run_all, stop_on_sigterm
@@ -104,7 +104,8 @@ def tabulate(study: Study) -> None:
         f"Intervals, tests and subjects are in {study.path / 'tables.md'}, .tex and .csv"
     )
     try:
-        log.info(f"The report is {hypbrena.report.write_study_report(study.path)}")
+        write_joint_report([study.path], [], page := Run(study.path).report)
+        log.info(f"The report is {page}")
     except Exception as error:
         log.warning(
             f"The report could not be drawn ({type(error).__name__}: {first_line(error)})."

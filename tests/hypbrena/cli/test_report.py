@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from hypbrena.cli import main
-from hypbrena.report import write_study_report
 from hypbrena.report.figures import style
 from hypbrena.report.page import is_ours
 from hypbrena.studies.folder import Part, Row, Study
@@ -200,7 +199,8 @@ def test_a_study_is_reported_with_runs_missing(run, tmp_path, drawn):
     rows = [Row("k 1", [run], {"k": 1.0}), Row("k 2", [tmp_path / "failed"], {"k": 2.0})]
     parts = [Part("Sizes", rows, ["k"], "k"), Part("Later", rows[1:])]
     Study(tmp_path, "A <study>", parts).write()
-    page = write_study_report(tmp_path)
+    main(["report", str(tmp_path)])
+    page = tmp_path / "report.html"
     assert all("Simulated data" in svg for svg in figures(page).values())
     top1 = read_results(run)["mean"]["brain_to_image_top1"]
     assert drawn[0].axes[0].lines[0].get_ydata()[0] == pytest.approx(100 * top1)

@@ -5,24 +5,12 @@ import numpy as np
 import pytest
 
 from hypbrena.report.evidence import Examples, Places, Relevance
-from hypbrena.report.figures import channels, comparisons, pictures, scores
+from hypbrena.report.figures import channels, pictures, scores
 from hypbrena.report.figures.style import render
-from hypbrena.studies.comparison import MEAN, Comparison, Line
-from hypbrena.studies.statistics import Estimate
+from hypbrena.studies.figures import by_subject
+from tests.helpers import comparison
 
 AWKWARD = [r"$\frac$ & <b>", "_noise", "50% $x^2$", "猫"]
-
-
-def comparison(rows, subjects=("sub-01", "sub-02")):
-    def line(label, value, levels=None, kind="measured"):
-        bounds = (None, value - 0.01, value + 0.02) if kind == "measured" else ()
-        own = (
-            {} if value < 0 else dict.fromkeys([*subjects, MEAN], Estimate(value, *bounds))
-        )
-        return Line(label, kind, {"map": own}, levels or {})
-
-    lines = [line(*row) for row in rows]
-    return Comparison("Title", "test", True, ["map"], [*subjects], [], lines, [])
 
 
 def texts(draw, *data):
@@ -37,44 +25,10 @@ def test_names_stay_text_whatever_the_users_settings(monkeypatch):
     named = comparison([(name, 0.5) for name in AWKWARD], AWKWARD[:2])
     for shown in (
         texts(scores.by_label, dict.fromkeys([*AWKWARD, "a\0b"], (0.5, 0.6)), {}),
-        texts(comparisons.by_subject, named),
+        texts(by_subject, named),
     ):
         assert {r"$\frac$ &amp; &lt;b&gt;", *AWKWARD[1:], "Simulated data"} <= set(shown)
         assert "\0" not in "".join(shown)
-
-
-def test_bars_have_the_values_and_mark_what_is_published():
-    rows = [("ours", 0.4), ("failed", -1), ("theirs", 0.7, None, "published")]
-    rows += [("no mean", -1, None, "published")]
-    (axes,) = comparisons.bars(comparison([*rows, ("chance", 0.1, None, "chance")])).axes
-    labels = [label.get_text() for label in axes.get_yticklabels()]
-    assert labels == ["ours", "failed", "theirs (published)"]
-    np.testing.assert_allclose([bar.get_width() for bar in axes.patches], [40, np.nan, 70])
-    assert [bool(bar.get_hatch()) for bar in axes.patches] == [False, False, True]
-    np.testing.assert_allclose(axes.collections[0].get_segments()[0], [[39, 0], [42, 0]])
-    assert axes.lines[0].get_xdata()[0] == 10
-    assert [text.get_text() for text in axes.texts] == ["40.0", "not finished", "70.0"]
-
-
-def test_a_numeric_axis_gives_a_curve_for_each_other_level():
-    rows = [
-        (f"{start} {share}", gain * share, {"start": start, "data.train_fraction": share})
-        for start, gain in (("frozen", 0.5), ("tuned", 0.8))
-        for share in (1.0, 0.1, 0.5)
-    ]
-    shown = comparison([*rows, ("together", 0.9)])
-    (axes,) = comparisons.curves(shown, "data.train_fraction").axes
-    drawn = {line.get_label(): line.get_xydata() for line in axes.lines}
-    np.testing.assert_allclose(drawn["frozen"], [[0.1, 5], [0.5, 25], [1, 50]])
-    np.testing.assert_allclose(drawn["tuned"][:, 1], [8, 40, 80])
-    np.testing.assert_allclose(drawn["together"][:, 1], 90)
-    each = comparisons.curves(shown, "data.train_fraction", shown.subjects).axes
-    assert [axes.get_title() for axes in each] == shown.subjects
-
-
-def test_many_rows_by_subject_become_a_heat_map():
-    axes = comparisons.by_subject(comparison([(str(i), i / 10) for i in range(9)])).axes[0]
-    np.testing.assert_allclose(axes.collections[0].get_array()[:, 1], range(0, 90, 10))
 
 
 def test_the_right_match_is_framed_and_a_missing_picture_is_grey():

@@ -1,8 +1,8 @@
 import pytest
 
-import hypbrena.report
 from data_modules.simulators.nsd import SimulatedNSD
 from hypbrena.cli import main
+from hypbrena.studies import runner
 from hypbrena.studies.command_line import CommandLine
 from hypbrena.studies.plan import plan
 from hypbrena.studies.spec import read_spec
@@ -13,7 +13,7 @@ from tests.helpers import TINY
 def reports(monkeypatch):
     """The folders whose reports were asked for. Drawing them is tested with the report."""
     folders = []
-    monkeypatch.setattr(hypbrena.report, "write_study_report", folders.append)
+    monkeypatch.setattr(runner, "write_joint_report", lambda own, *_: folders.extend(own))
     return folders
 
 

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-import hypbrena.report
 from hypbrena.runs.history import History
+from hypbrena.studies import runner
 from hypbrena.studies.comparison import MEAN, compare
 from hypbrena.studies.folder import Study
 from tests.helpers import read_results
@@ -46,7 +46,7 @@ def test_failures_are_reported_and_lose_nothing_else(study, monkeypatch, capsys,
         if trainer.datamodule.batch_size == 16:
             raise ZeroDivisionError("a fault in a model")
 
-    monkeypatch.setattr(hypbrena.report, "write_study_report", lambda folder: 1 / 0)
+    monkeypatch.setattr(runner, "write_joint_report", lambda *_: 1 / 0)
     text = RATES + "\nrows: {tokens: {data.tokens: [99]}}"
     with monkeypatch.context() as patch:
         patch.setattr(History, "on_train_epoch_start", crash)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from hypbrena.report.figures import comparisons, scores
+from hypbrena.report.figures import scores
 from hypbrena.report.page import Page
 from hypbrena.report.record import Record
 from hypbrena.report.sections import add_evidence
 from hypbrena.runs.folder import Run
+from hypbrena.studies import figures
 from hypbrena.studies.comparison import Comparison, compare, compare_runs, run_labels
 from hypbrena.studies.folder import Study
 from hypbrena.studies.tables import tables
@@ -77,7 +78,7 @@ def _add_comparison(
     ways = f", {'/'.join(map(str, comparison.n_ways))}-way" * bool(comparison.n_ways)
     what = f"{comparison.side.capitalize()} scores{ways}"
     bands = " Bands are 95 % intervals." * bool(numeric and comparison.side == "test")
-    overall = partial(comparisons.curves, axis=numeric) if numeric else comparisons.bars
+    overall = partial(figures.curves, axis=numeric) if numeric else figures.bars
     page.figure(
         "means", f"{what}, as means over subjects and seeds.{bands}", overall, comparison
     )
@@ -85,9 +86,9 @@ def _add_comparison(
         name = table.title.removeprefix(f"{comparison.title}: ")
         page.table(name, table.headings, table.rows, i > 0, table.notes)
     if len(subjects := comparison.subjects) > 1:
-        each: Callable[[Comparison], object] = comparisons.by_subject
+        each: Callable[[Comparison], object] = figures.by_subject
         if numeric and len(subjects) <= 12:
-            each = partial(comparisons.curves, axis=numeric, subjects=subjects)
+            each = partial(figures.curves, axis=numeric, subjects=subjects)
         page.figure("subjects", f"{what}, by subject.", each, comparison)
     most_rows, most_runs = _MOST_CURVES
     if len(rows) <= most_rows:
