@@ -14,13 +14,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_SETTINGS = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 _ONEDNN, _MKL = "bf16", "ieee"
 
 
 def fast_products(device: torch.device | str) -> AbstractContextManager[None]:
-    """A context in which `device` uses oneDNN, if it is a CPU that gains by that."""
-    gains = torch.device(device).type == "cpu" and _gains()
-    return _using(_ONEDNN) if gains else nullcontext()
+    """A context in which `device` uses oneDNN, if it is a CPU that gains by that.
+
+    A program that has set the precision of products keeps its choice.
+    """
+    free = torch.device(device).type == "cpu" and _SETTINGS.fp32_precision == "none"
+    return _using(_ONEDNN) if free and _gains() else nullcontext()
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
@@ -46,8 +50,7 @@ def attention(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tens
 
 def _switch(library: str) -> str:
     """Use `library` from now on, and tell which was in use."""
-    settings = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, settings.fp32_precision = settings.fp32_precision, library
+    before, _SETTINGS.fp32_precision = _SETTINGS.fp32_precision, library
     return before
 
 

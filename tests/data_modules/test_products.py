@@ -80,6 +80,12 @@ def test_an_error_leaves_pytorchs_settings_as_they_were(cpu):
     assert torch.get_float32_matmul_precision() == "highest"
 
 
+def test_a_programs_own_choice_is_kept(cpu):
+    cpu(ZEN)
+    with products._using("ieee"), fast_products("cpu"):
+        assert permission() == "ieee"
+
+
 class Permissions(TorchDispatchMode):
     """Notes the setting under which each product and each attention kernel runs."""
 
