@@ -21,10 +21,13 @@ _CHATTER = (
     r".*GPU available but not used",
     r".*The `srun` command is available",
     r".*constructed with capturable=True",
+    r"TensorFloat32 tensor cores",
     # This is about a kernel without huge pages, where they are simply not used.
     r".*thp madvise for HUGEPAGE failed",
     # These are between the libraries.
     r".*does not support code generation for complex operators",
+    r"\s*Online softmax is disabled on the fly",
+    r"`torch\._prims_common\.check` is deprecated",
     r".*torch\.jit\.script.* is deprecated",
     r".*isinstance\(treespec, LeafSpec\)",
 )
@@ -50,6 +53,8 @@ def calm() -> None:
         logger.setLevel(logging.INFO)
     for message in _CHATTER:
         warnings.filterwarnings("ignore", message)
+    # Compiling for the CPU would remark on finding no GPU.
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
 
 
 def mute() -> None:

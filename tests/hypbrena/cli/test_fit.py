@@ -293,6 +293,21 @@ def test_a_users_class_is_fingerprinted_and_needs_trust_to_load(
     assert "Test accuracy" in capsys.readouterr().out
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs transparent huge pages")
+def test_a_fresh_process_fits_in_huge_pages_and_without_chatter(
+    plain, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("THP_MEM_ALLOC_ENABLE", raising=False)
+    # Only with huge pages does a large tensor start at a page's edge.
+    script = (
+        "import hypbrena.cli as c; c.main(); import torch; "
+        "assert torch.empty(2**26).data_ptr() % 4096 == 0"
+    )
+    line = ["fit", *TINY, f"--data.root={plain}", f"--out={tmp_path}/run"]
+    done = subprocess.run([sys.executable, "-c", script, *line], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_simulate_does_not_import_lightning(tmp_path):
     script = (
         "import sys, hypbrena.cli as c; c.main(); assert 'lightning' not in sys.modules"
