@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.stats import permutation_test
+from scipy.stats import permutation_test, rankdata
 from sklearn.metrics import average_precision_score, hamming_loss, roc_auc_score
 from torch import Tensor
 
@@ -52,7 +52,7 @@ def _significance(scores: np.ndarray) -> float:
 
 
 def _scipy(scores: np.ndarray) -> float:
-    gains, rows = two_way_gains(scores), np.arange(len(scores))
+    gains, rows = rankdata(scores, "min", axis=1), np.arange(len(scores))
 
     def statistic(columns: np.ndarray, axis: int) -> np.ndarray:
         return gains[rows, columns].mean(axis)

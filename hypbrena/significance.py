@@ -28,7 +28,7 @@ class Gallery(NamedTuple):
 
 def two_way_gains(scores: np.ndarray) -> np.ndarray:
     """The share of the other images that each image beats, for each response."""
-    return (rankdata(scores, "min", axis=1) - 1) / (len(scores) - 1)
+    return np.stack([np.sort(row).searchsorted(row) for row in scores]) / (len(scores) - 1)
 
 
 def auc_gains(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def p_value(folds: Sequence[Iterable[Gallery]]) -> float:
                 for part in np.array_split(shuffled, steps):
                     orders = np.tile(np.arange(len(rows)), (len(part), 1))
                     columns = random.permuted(rows[random.permuted(orders, axis=1)], axis=2)
-                    part += gains[rows, columns].sum((1, 2))
+                    part += gains.take(rows * len(gains) + columns).sum((1, 2))
     if len(folds) > 1:
         shuffled += (2**0.5 - 1) * (shuffled - shuffled.mean())
     return (1 + int((shuffled >= true - 1e-9).sum())) / (1 + PERMUTATIONS)
