@@ -6,8 +6,10 @@ only with Intel's AMX, and otherwise stays in float32.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
+from threading import current_thread, main_thread
 from typing import Any
 
 import torch
@@ -16,23 +18,34 @@ from torch import Tensor
 
 _SETTINGS = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 _ONEDNN, _MKL = "bf16", "ieee"
+_TURNED = ContextVar("turned", default=False)
 
 
-def fast_products(device: torch.device | str) -> AbstractContextManager[None]:
+@contextmanager
+def fast_products(device: torch.device | str) -> Iterator[None]:
     """A context in which `device` uses oneDNN, if it is a CPU that gains by that.
 
-    A program that has set the precision of products keeps its choice.
+    The switch is the whole process's. So only the main thread turns it, and only if the
+    program has not set it.
     """
-    free = torch.device(device).type == "cpu" and _SETTINGS.fp32_precision == "none"
-    return _using(_ONEDNN) if free and _gains() else nullcontext()
+    free = current_thread() is main_thread() and _SETTINGS.fp32_precision == "none"
+    if not (free and torch.device(device).type == "cpu" and _gains()):
+        yield
+        return
+    before = _TURNED.set(True)
+    try:
+        with _using(_ONEDNN):
+            yield
+    finally:
+        _TURNED.reset(before)
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
-    """`scaled_dot_product_attention`, which stays with MKL in both directions.
+    """`scaled_dot_product_attention`, whose fused kernels stay with MKL.
 
-    It takes many small products, and oneDNN is ten times slower to start each.
+    They take many small products, and oneDNN is ten times slower to start each.
     """
-    if torch.compiler.is_compiling() or not query.is_cpu:
+    if torch.compiler.is_compiling() or not _TURNED.get():
         return F.scaled_dot_product_attention(query, key, value, **options)
     with _using(_MKL):
         mixed = F.scaled_dot_product_attention(query, key, value, **options)

@@ -12,8 +12,8 @@ from torch import Tensor
 from data_modules import Batch, Preparer
 from data_modules.errors import InputError, check_range
 from data_modules.gallery import Gallery, Stimuli
-from data_modules.products import fast_products
 from hypbrena.fitting.errors import parser_error
+from hypbrena.fitting.hardware import products_for
 from hypbrena.fitting.stored import stored_options
 from hypbrena.objectives import Pairs
 from hypbrena.runs.checkpoints import read_checkpoint
@@ -73,7 +73,8 @@ class Decoder:
         self.device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         refit = self.results["protocol"]["refit"]
         folder = self.run.refit if refit else self.run.checkpoints
-        self.task = _build(options["model"])
+        self._model = options["model"]
+        self.task = _build(self._model)
         with torch.random.fork_rng(devices=[]):
             self.task.restore(read_checkpoint(folder / "best.ckpt"))
         self.task.to(self.device).eval()
@@ -204,7 +205,7 @@ class Decoder:
             weights,
             torch.zeros(len(tokens), len(shapes.labels), dtype=torch.bool),
         )
-        with fast_products(self.device):
+        with products_for(self._model, self.device):
             return self.task(Batch(*(part.to(self.device) for part in batch)))
 
 

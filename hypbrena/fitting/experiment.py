@@ -6,6 +6,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
@@ -20,11 +21,10 @@ from data_modules import BrainDataModule
 from data_modules.backbones import find_backbone
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, check_range
-from data_modules.products import fast_products
 from hypbrena.fitting.configs import presets
 from hypbrena.fitting.defaults import with_own_defaults
 from hypbrena.fitting.errors import check_trainer, parser_error, trainer_errors
-from hypbrena.fitting.hardware import choose_hardware
+from hypbrena.fitting.hardware import choose_hardware, products_for
 from hypbrena.fitting.part_help import show_part_help
 from hypbrena.runs.folder import FORMAT, Run, check_format
 from hypbrena.tasks import Evaluation, Task
@@ -202,6 +202,10 @@ class Experiment(LightningCLI):
             default_root_dir=os.devnull,
         )
 
+    def products(self, trainer: Trainer) -> AbstractContextManager[None]:
+        """The context in which `trainer` runs the model."""
+        return products_for(self.resolved["model"], trainer.strategy.root_device)
+
     def restored(self, checkpoint: dict[str, Any]) -> Task:
         """A new task with a checkpoint's weights."""
         task = self.new_task()
@@ -213,7 +217,7 @@ class Experiment(LightningCLI):
         """Score a trained task on the split `side`."""
         trainer = self.evaluator()
         run = trainer.validate if side == "val" else trainer.test
-        with trainer_errors(), fast_products(trainer.strategy.root_device):
+        with trainer_errors(), self.products(trainer):
             run(task, datamodule=data, verbose=False)
         return task.evaluation
 

@@ -1,6 +1,7 @@
 """The fast path's defaults: which device, which precision and which strategy."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -9,10 +10,19 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.accelerators import CUDAAccelerator
 
 from data_modules.errors import InputError
+from data_modules.products import fast_products
 from hypbrena.fitting.cluster import environment
+from hypbrena.fitting.stored import foreign_names
 from hypbrena.graph import GraphStrategy
 
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
+
+
+def products_for(
+    model: dict[str, Any], device: torch.device | str
+) -> AbstractContextManager[None]:
+    """`fast_products`, unless the model has a user's class, whose attention it may slow."""
+    return nullcontext() if foreign_names(model) else fast_products(device)
 
 
 def choose_hardware(

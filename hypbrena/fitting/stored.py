@@ -41,6 +41,11 @@ def _strings(tree: object) -> list[str]:
     return [tree] if isinstance(tree, str) else []
 
 
+def foreign_names(model: dict[str, Any]) -> list[str]:
+    """All text in a model's options but the package's classes. The parser may import it."""
+    return [text for text in _strings(model) if text not in _OWN_CLASSES]
+
+
 def stored_options(run: Run, trust: bool) -> dict[str, Any]:
     """The options of the run's model and data, and its number of epochs."""
     check_yaml(run.config)
@@ -51,9 +56,7 @@ def stored_options(run: Run, trust: bool) -> dict[str, Any]:
         # A run from before this option was split by image.
         options["data"].setdefault("split_by", "image")
         options["trainer"] = {"max_epochs": config["trainer"]["max_epochs"]}
-    # The parser can take any text in a model's options for something to import.
-    foreign = [text for text in _strings(options["model"]) if text not in _OWN_CLASSES]
-    if foreign and not trust:
+    if (foreign := foreign_names(options["model"])) and not trust:
         raise InputError(
             f"{run.config} names {listed(foreign)}, which is not part of hypbrena. "
             "Importing it would run its code. If you trust this run, add --trust."

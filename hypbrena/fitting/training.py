@@ -10,7 +10,6 @@ import rich
 from data_modules import BrainDataModule
 from data_modules.cache import digest
 from data_modules.errors import InputError
-from data_modules.products import fast_products
 from hypbrena.fitting.cluster import Agreement
 from hypbrena.fitting.errors import trainer_errors
 from hypbrena.fitting.experiment import Experiment
@@ -73,6 +72,6 @@ def train(
         verb = "Resuming" if resume else "Training"
         place = f"{trainer.world_size} × {trainer.strategy.root_device.type}"
         log.info(f"{verb} on {place} in {trainer.precision}, {manner}.")
-    with trainer_errors(), fast_products(trainer.strategy.root_device):
+    with trainer_errors(), experiment.products(trainer):
         keeper.fit(trainer, task, data, resume)
     return keeper.best

@@ -17,7 +17,6 @@ from data_modules.backbones import find_backbone
 from data_modules.batches import Batch
 from data_modules.cache import cached
 from data_modules.errors import InputError
-from data_modules.products import fast_products
 from hypbrena.geometry import Lorentz
 from hypbrena.report import evidence as stored
 from hypbrena.report.evidence import Evidence, Examples, Geometry, Places, Relevance
@@ -65,8 +64,7 @@ def _evaluating(task: Task) -> Iterator[None]:
     device, training = task.device, task.training
     task.to(task.trainer.strategy.root_device).eval()
     try:
-        with fast_products(task.device):
-            yield
+        yield
     finally:
         task.to(device).train(training)
 

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -86,6 +88,17 @@ def test_a_programs_own_choice_is_kept(cpu):
         assert permission() == "ieee"
 
 
+def test_other_threads_leave_the_switch_alone(cpu):
+    cpu(ZEN)
+
+    def look():
+        with fast_products("cpu"):
+            return permission()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(look).result() == "none"
+
+
 class Permissions(TorchDispatchMode):
     """Notes the setting under which each product and each attention kernel runs."""
 
@@ -108,8 +121,16 @@ def test_attention_alone_stays_with_mkl_forwards_and_backwards(cpu):
     assert permission() == "none"
 
 
+def test_by_itself_attention_leaves_the_switch_alone():
+    x = torch.randn(2, 3, 5, 8, requires_grad=True)
+    with Permissions() as mode:
+        attention(x, x, x).sum().backward()
+    assert mode.seen == ["none", "none"]
+
+
 @pytest.mark.parametrize("options", [{}, {"scale": 0.1}, {"dropout_p": 0.5}])
-def test_attention_is_pytorchs(options):
+def test_attention_is_pytorchs(cpu, options):
+    cpu(ZEN)
     parts = [torch.randn(2, 3, 5, 8, requires_grad=True) for _ in range(3)]
 
     def results(function):
@@ -117,5 +138,7 @@ def test_attention_is_pytorchs(options):
         mixed = function(*parts, **options)
         return mixed, *torch.autograd.grad(mixed.square().sum(), parts)
 
-    torch.testing.assert_close(results(attention), results(F.scaled_dot_product_attention))
+    with fast_products("cpu"):
+        found = results(attention)
+    torch.testing.assert_close(found, results(F.scaled_dot_product_attention))
     assert permission() == "none"

@@ -15,6 +15,7 @@ from filelock import FileLock
 from lightning import Callback
 
 from hypbrena.cli import main
+from hypbrena.decoder import Decoder
 from hypbrena.encoders import HypBrain
 from hypbrena.fitting.configs import presets
 from tests.helpers import (
@@ -279,6 +280,27 @@ class Mine(HypBrain):
     """A user's own encoder."""
 
 
+@pytest.mark.parametrize(
+    ("encoder", "library"), [("HypBrain", "bf16"), (f"{__name__}.Mine", "none")]
+)
+def test_the_packages_models_alone_get_the_fast_products(
+    fit, plain, tmp_path, monkeypatch, encoder, library
+):
+    seen = set()
+
+    def note(module, _):
+        if isinstance(module, HypBrain) and next(module.parameters()).is_cpu:
+            seen.add(torch.backends.mkldnn.matmul.fp32_precision)
+
+    monkeypatch.setattr("data_modules.products._gains", lambda: True)
+    monkeypatch.setattr("hypbrena.report.publish.gather", lambda *_: None)
+    options = [TINY[0], f"--model.encoder={encoder}", *TINY[1:], "--trainer.max_epochs=1"]
+    with torch.nn.modules.module.register_module_forward_pre_hook(note):
+        run = fit(plain, tmp_path / "run", base=options)
+        Decoder(run, 1, trust=True, device="cpu").embed_images(plain / "images")
+    assert seen == {library}
+
+
 def test_a_users_class_is_fingerprinted_and_needs_trust_to_load(
     fit, plain, tmp_path, refusal, capsys
 ):
@@ -334,7 +356,8 @@ def test_help_for_a_class_may_follow_a_whole_command(capsys, plain, asked, optio
     assert f"--model.{option} " in capsys.readouterr().out
 
 
-def test_help_for_an_unknown_part_is_refused(refusal):
+def test_help_for_an_unknown_part_or_for_none_is_refused(refusal):
+    assert "name of a class" in refusal(main, ["fit", "--model.encoder.help"])
     assert "Nonesuch" in refusal(main, ["fit", "--model.encoder.help=Nonesuch"])
 
 
