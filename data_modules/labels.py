@@ -17,10 +17,8 @@ from data_modules.errors import InputError, fault, listed, reading
 from data_modules.images import ImageFolder
 from data_modules.readers.base import Layout
 from data_modules.readers.nsd.paths import ADDRESS, COCO_ADDRESS, TABLE
-from data_modules.readers.tables import read_table
+from data_modules.readers.tables import NO_VALUE, read_table
 
-_NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")
-"""What programs write in an empty cell."""
 _COCO_SPLITS = ("train2017", "val2017")
 _GET_TABLE = f"Download {ADDRESS}/{TABLE}"
 _GET_COCO = f"Unpack {COCO_ADDRESS}"
@@ -82,7 +80,7 @@ def _from_table(path: Path, layout: Layout, images: Sequence[str]) -> LabelTable
 def _check_cells(path: Path, lines: Sequence[int], cells: Sequence[str]) -> None:
     """Refuse cells that would silently become a label which nobody meant."""
     first = dict(reversed(list(zip(cells, lines, strict=True))))
-    for cell in _NO_VALUE:
+    for cell in NO_VALUE:
         if cell in first:
             fault(
                 f"{path}, line {first[cell]}: '{cell}' would count as a label. Leave the "

@@ -6,6 +6,7 @@ from typing import Literal
 
 from data_modules.backbones.layers import parse_layers
 from data_modules.errors import InputError, check_range
+from data_modules.splits.draws import VERSION
 from data_modules.subjects import Subjects
 
 
@@ -65,6 +66,8 @@ class DataOptions:
         split_seed: Seeds those draws, and nothing else.
         split_by: With image, draws ignore runs and blocks, so that what a run's trials
             have in common may be decoded. Null keeps them whole where the design allows.
+        split_version: The rules of those draws. 1 repeats the split of a run that was
+            drawn by them, in which one subject may train on a concept that another tests.
         folds: Cross-validate by image in so many folds, in place of any stated split.
             With runs, leave one run out at a time and test images seen in training.
         fold: The fold to test, from 1. `fit` goes through all if this is null.
@@ -103,6 +106,7 @@ class DataOptions:
     test_fraction: float = 0.2
     split_seed: int = 0
     split_by: Literal["image"] | None = None
+    split_version: int = VERSION
     folds: int | Literal["runs"] | None = None
     fold: int | None = None
 
@@ -113,6 +117,7 @@ class DataOptions:
         check_range("--data.test_fraction", self.test_fraction, 0, 0.9)
         parse_layers(self.layer)
         check_range("--data.split_seed", self.split_seed, 0)
+        check_range("--data.split_version", self.split_version, 1, VERSION)
         if self.rate is not None:
             check_range("--data.rate", self.rate, 1, 20_000)
         if self.baseline is not None:

@@ -21,8 +21,8 @@ from data_modules.readers.base import Layout
 from data_modules.readers.intake import Intake
 from data_modules.readers.plain.layout import Plain
 from data_modules.selection import Selection, select
+from data_modules.splits.draws import Shares
 from data_modules.splits.folds import Folds
-from data_modules.splits.protocols import Shares
 from data_modules.subjects import select_subjects
 
 log = logging.getLogger(__name__)
@@ -49,9 +49,8 @@ class Responses(DataOptions):
             log.info(
                 "--data.sessions applies to NSD's own layouts. This data is used whole."
             )
-        shares = Shares(
-            self.train_fraction, self.val_fraction, self.test_fraction, self.split_seed
-        )
+        fractions = self.train_fraction, self.val_fraction, self.test_fraction
+        shares = Shares(*fractions, self.split_seed, self.split_version)
         folds = Folds(self.folds, self.fold) if self.folds else None
         if folds and layout.dataset == "things-eeg":
             raise InputError(

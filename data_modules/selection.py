@@ -10,11 +10,11 @@ import numpy as np
 from data_modules.cache import digest
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import SPLITS, UNUSED, Layout, Trials
-from data_modules.splits.draws import thinned
+from data_modules.splits.draws import Shares, thinned
 from data_modules.splits.exclusions import final_sides
 from data_modules.splits.folds import Folds
 from data_modules.splits.groups import caution
-from data_modules.splits.protocols import Shares, plan
+from data_modules.splits.protocols import plan
 from data_modules.subjects import Subjects, select_fold, select_subjects
 
 

@@ -14,6 +14,9 @@ TITLE_ROWS = 30
 MOST_ROWS = 2_000_000
 MOST_BYTES = 200_000_000
 
+NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")
+"""What programs write in an empty cell."""
+
 _CONTROL = re.compile(r"[\0-\x08\n-\x1f]")
 
 

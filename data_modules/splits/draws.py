@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from data_modules.errors import fault, listed
 from data_modules.readers.base import SPLITS, UNUSED, Trials
@@ -10,10 +11,21 @@ from data_modules.splits.groups import groups_to_test, whole_groups
 
 FEWEST_DRAWN = 8
 
+VERSION = 2
+"""That of the rules by which splits are drawn. A stored run keeps its own."""
 
-def split_images(
-    tables: Mapping[str, Trials], val_fraction: float, test_fraction: float, seed: int
-) -> dict[str, str]:
+
+class Shares(NamedTuple):
+    """The shares of images to draw for each use, and the seed and rules of those draws."""
+
+    train: float
+    val: float
+    test: float
+    seed: int
+    version: int = VERSION
+
+
+def split_images(tables: Mapping[str, Trials], shares: Shares) -> dict[str, str]:
     """Give each image one split, which holds for all subjects.
 
     Splits that the tables state are kept. If they state none, each subject gives the
@@ -24,9 +36,9 @@ def split_images(
     split = _stated(tables)
     if not split:
         split = {name: "train" for table in tables.values() for name in table.images}
-        split |= draw(tables.values(), split, "test", test_fraction, seed)
+        split |= draw(tables.values(), split, "test", shares)
     lacking = [t for t in tables.values() if all(split[name] != "val" for name in t.images)]
-    return split | draw(lacking, split, "val", val_fraction, seed)
+    return split | draw(lacking, split, "val", shares)
 
 
 def shuffled(names: Iterable[str], purpose: str, seed: int) -> list[str]:
@@ -48,21 +60,21 @@ def draw(
     tables: Collection[Trials],
     split: Mapping[str, str],
     side: str,
-    fraction: float,
-    seed: int,
+    shares: Shares,
     fewest: int = FEWEST_DRAWN,
 ) -> dict[str, str]:
-    """The training images that each table gives to `side`, in whole groups."""
-    group, unit = dict[str, str](), "image"
-    if any(table.runs or table.blocks for table in tables):
-        pool = [name for name in split if split[name] == "train"]
-        group, unit = (
-            groups_to_test(tables, pool)
-            if side == "test"
-            else whole_groups(tables, pool, 0.6)
-        )
+    """The training images that the tables give to `side`, in whole groups.
+
+    Each table draws its own share. The rest of a drawn group, which only other subjects
+    saw, goes with it.
+    """
+    pool = [name for name in split if split[name] == "train"]
+    if side == "test":
+        fraction, (group, unit) = shares.test, groups_to_test(tables, pool)
+    else:
+        fraction, (group, unit) = shares.val, whole_groups(tables, pool, 0.6)
     whole = unit not in ("concept", "image")
-    drawn: dict[str, str] = {}
+    drawn: set[str] = set()
     for table in tables:
         members = defaultdict(set)
         for name, concept in zip(table.images, table.concepts or table.images, strict=True):
@@ -70,11 +82,14 @@ def draw(
                 members[group[name] if whole else concept].add(name)
         wanted = max(fewest, round(fraction * sum(map(len, members.values()))))
         own: set[str] = set()
-        for key in shuffled(members, side, seed):
+        for key in shuffled(members, side, shares.seed):
             if len(own) < wanted:
                 own |= members[key]
-        drawn |= dict.fromkeys(own, side)
-    return drawn
+        drawn |= own
+    if shares.version > 1:
+        groups = {group[name] for name in drawn}
+        drawn = {name for name in pool if group[name] in groups}
+    return dict.fromkeys(drawn, side)
 
 
 def _stated(tables: Mapping[str, Trials]) -> dict[str, str]:

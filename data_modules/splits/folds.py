@@ -8,7 +8,7 @@ import numpy as np
 
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import UNUSED, Trials
-from data_modules.splits.draws import FEWEST_DRAWN, draw, shuffled
+from data_modules.splits.draws import FEWEST_DRAWN, Shares, draw, shuffled
 from data_modules.splits.groups import whole_groups
 
 
@@ -55,7 +55,7 @@ def run_sides(table: Trials, fold: int, val_fraction: float) -> list[str]:
 
 
 def image_fold(
-    tables: Mapping[str, Trials], count: int, fold: int, val_fraction: float, seed: int
+    tables: Mapping[str, Trials], count: int, fold: int, shares: Shares
 ) -> tuple[dict[str, str], str]:
     """Each image's split in one of `count` folds, and the unit that folds keep whole.
 
@@ -80,7 +80,8 @@ def image_fold(
             )
     seen = {key: np.array([size[key] for size in sizes]) for key in set(group.values())}
     load, tested = np.zeros((count, len(sizes)), int), set()
-    for key in sorted(shuffled(seen, "fold", seed), key=lambda key: -seen[key].sum()):
+    order = shuffled(seen, "fold", shares.seed)
+    for key in sorted(order, key=lambda key: -seen[key].sum()):
         load[emptiest := (load @ seen[key]).argmin()] += seen[key]
         if emptiest == fold - 1:
             tested.add(key)
@@ -88,4 +89,4 @@ def image_fold(
     # A small experiment cannot spare the usual number in each fold.
     left = min(size.total() for size in sizes) * (count - 1) // count
     fewest = max(2, min(FEWEST_DRAWN, left // 4))
-    return split | draw(tables.values(), split, "val", val_fraction, seed, fewest), unit
+    return split | draw(tables.values(), split, "val", shares, fewest), unit

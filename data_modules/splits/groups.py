@@ -116,7 +116,7 @@ def _linked(
     for number, table in enumerate(tables):
         own = getattr(table, f"{unit}s") if unit and table.timed else None
         for scope, labels in ((None, table.concepts), (number, own)):
-            for name, label in zip(table.images, labels or [], strict=False):
+            for name, label in dict.fromkeys(zip(table.images, labels or [], strict=False)):
                 if name in sets:
                     sets.merge(name, first.setdefault((scope, label), name))
     return {

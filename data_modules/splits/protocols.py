@@ -1,22 +1,21 @@
 """What is tested: one split, a fold of the images, or a run."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
 
 from data_modules.errors import InputError
 from data_modules.readers.base import Trials
-from data_modules.splits.draws import check_sizes, split_images
+from data_modules.readers.tables import NO_VALUE
+from data_modules.splits.draws import Shares, check_sizes, split_images
 from data_modules.splits.folds import Folds, image_fold, run_sides
 from data_modules.splits.groups import groups_to_test
 
 
-class Shares(NamedTuple):
-    """The shares of images to draw for each use, and the seed of those draws."""
-
-    train: float
-    val: float
-    test: float
-    seed: int
+def _with_own_concepts(table: Trials) -> Trials:
+    """An image whose concept is marked as missing shares one with no other."""
+    pairs = zip(table.images, table.concepts or [], strict=False)
+    concepts = [name if concept in NO_VALUE else concept for name, concept in pairs]
+    return replace(table, concepts=concepts or None)
 
 
 def plan(
@@ -26,6 +25,8 @@ def plan(
     folds: Folds | None,
 ) -> tuple[dict[str, str], dict[str, list[str]], str]:
     """The images' splits, those of the `chosen` subjects' trials, and the protocol."""
+    if shares.version > 1:
+        tables = {subject: _with_own_concepts(table) for subject, table in tables.items()}
     stated = any(table.splits for table in tables.values())
     if folds:
         count = folds.number(chosen)
@@ -43,12 +44,12 @@ def plan(
             }
             protocol = f"leave-one-run-out over {count} runs, on images seen in training"
             return {}, planned, protocol + aside
-        split, unit = image_fold(tables, count, folds.fold or 1, shares.val, shares.seed)
+        split, unit = image_fold(tables, count, folds.fold or 1, shares)
         protocol = f"{count}-fold cross-validation by {unit}, on unseen images{aside}"
         if not folds.fold:
             return {}, {}, protocol
     else:
-        split = split_images(tables, shares.val, shares.test, shares.seed)
+        split = split_images(tables, shares)
         protocol = "the data's own split, on unseen images"
         if not stated:
             unit = groups_to_test(tables.values(), list(split))[1]

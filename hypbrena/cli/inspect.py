@@ -19,7 +19,8 @@ _OPTIONS = {
 _AS_FOR_FIT = (
     *("roi", "sessions", "folds", "channels", "window", "rate", "baseline"),
     *("highpass", "lowpass", "notch", "reference", "reject", "normalisation"),
-    *("fold", "split_by", "split_seed", "test_fraction", "val_fraction", "train_fraction"),
+    *("fold", "split_by", "split_seed", "split_version"),
+    *("test_fraction", "val_fraction", "train_fraction"),
 )
 
 

@@ -53,8 +53,8 @@ def stored_options(run: Run, trust: bool) -> dict[str, Any]:
         config = jsonargparse.get_loader("yaml")(run.config.read_text(encoding="utf-8-sig"))
         check_format(run.config, config["format"])
         options = {"model": dict(config["model"]), "data": dict(config["data"])}
-        # A run from before this option was split by image.
-        options["data"].setdefault("split_by", "image")
+        # How a run from before these options was split.
+        options["data"] = {"split_by": "image", "split_version": 1} | options["data"]
         options["trainer"] = {"max_epochs": config["trainer"]["max_epochs"]}
     if (foreign := foreign_names(options["model"])) and not trust:
         raise InputError(

@@ -105,10 +105,10 @@ class Run:
                 )
             return
         stored = self.read(self.identity)["settings"]
-        # A later release may have added settings. Those of the data are off by default.
-        added = {key: None for key in settings if key.startswith("data.")}
-        added.pop("data.split_by", None)  # The fingerprint tells if the split differs.
-        stored = added | stored
+        # A later release may have added settings. Those of the data are off by default,
+        # but for the split's, where the fingerprint tells if they make a difference.
+        data = (key for key in settings if key.startswith("data."))
+        stored = {key: None for key in data if not key.startswith("data.split_")} | stored
         changes = [
             f"{key} ({value} there, {settings.get(key, 'something else')} here)"
             for key, value in stored.items()

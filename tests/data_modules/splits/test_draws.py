@@ -1,13 +1,17 @@
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from data_modules import InputError
 from data_modules.readers.base import Trials
-from data_modules.splits.draws import split_images
+from data_modules.splits.draws import Shares, split_images
+from data_modules.splits.folds import Folds
+from data_modules.splits.protocols import plan
 
 
 def table(images, splits=None):
@@ -15,7 +19,7 @@ def table(images, splits=None):
 
 
 def split(*tables, seed=0):
-    return split_images(dict(enumerate(tables)), 0.1, 0.2, seed)
+    return split_images(dict(enumerate(tables)), Shares(1, 0.1, 0.2, seed))
 
 
 @pytest.mark.parametrize(("images", "drawn"), [(540, 54), (30, 8)])
@@ -46,3 +50,29 @@ def test_an_image_on_both_sides_is_refused_within_and_across_subjects():
         split(table([7], ["val"]), table([7], ["train"]))
     with pytest.raises(InputError, match="no split column"):
         split(table([7], ["val"]), table([7]))
+
+
+@pytest.mark.parametrize("folds", [None, Folds(4, 2)])
+@pytest.mark.parametrize("unit", ["concepts", "runs"])
+@given(seed=st.integers(0, 99))
+def test_a_group_has_one_side_in_all_subjects(unit, folds, seed):
+    random, tables = np.random.default_rng(seed), {}
+    for subject, share in enumerate((0.3, 0.6, 0.9)):
+        # Each group's first image links the subjects' runs.
+        seen = [i for i in range(300) if i % 5 == 0 or random.random() < share]
+        seen = seen[: len(seen) * (subject + 2) // 4]
+        groups = {unit: [str(i // 5) for i in seen]}
+        tables[subject] = replace(table(seen), timed=True, **groups)
+    sides, *_ = plan(tables, tables, Shares(1, 0.1, 0.2, seed), folds)
+    found = {(int(name) // 5, side) for name, side in sides.items()}
+    assert len(found) == len(dict(found))
+    assert {side for _, side in found} == {"train", "val", "test"}
+
+
+@pytest.mark.parametrize("mark", ["n/a", "nan"])
+@pytest.mark.parametrize("seed", range(4))
+def test_images_with_no_concept_are_not_one_large_concept(mark, seed):
+    concepts = [mark if i % 2 else f"c{i}" for i in range(100)]
+    tables = {0: replace(table(range(100)), concepts=concepts)}
+    sides, *_ = plan(tables, tables, Shares(1, 0.1, 0.2, seed), None)
+    assert Counter(sides.values()) == {"train": 72, "val": 8, "test": 20}

@@ -9,10 +9,12 @@ from sklearn.preprocessing import StandardScaler
 
 from data_modules import BrainDataModule, InputError, ThingsEEGDataModule
 from data_modules.readers.base import Trials
-from data_modules.splits.draws import split_images
+from data_modules.splits.draws import Shares, split_images
 from data_modules.splits.exclusions import UNSEEN
 from data_modules.splits.folds import image_fold
 from tests.helpers import write_plain
+
+SHARES = Shares(1, 0.1, 0.2, 0)
 
 
 def table(images, **columns):
@@ -22,7 +24,10 @@ def table(images, **columns):
 
 def all_folds(tables, count, seed=0):
     tables = dict(enumerate(tables))
-    return [image_fold(tables, count, i + 1, 0.1, seed)[0] for i in range(count)]
+    return [
+        image_fold(tables, count, i + 1, SHARES._replace(seed=seed))[0]
+        for i in range(count)
+    ]
 
 
 @given(st.integers(2, 7), st.integers(30, 90), st.integers(0, 60), st.integers(0, 99))
@@ -49,7 +54,7 @@ def test_each_image_is_tested_once_and_folds_are_even_in_each_subject(k, n, shif
 )
 def test_concepts_runs_and_blocks_stay_whole(columns, whole):
     trials = table(range(60), **columns)
-    for split in [*all_folds([trials], 3), split_images({0: trials}, 0.1, 0.2, 0)]:
+    for split in [*all_folds([trials], 3), split_images({0: trials}, SHARES)]:
         assert (
             len({(int(name) // whole, side) for name, side in split.items()}) == 60 / whole
         )
@@ -57,12 +62,12 @@ def test_concepts_runs_and_blocks_stay_whole(columns, whole):
 
 
 def test_runs_that_share_their_images_or_are_not_timed_do_not_change_the_split():
-    expected = split_images({0: table(range(60))}, 0.1, 0.2, 0)
+    expected = split_images({0: table(range(60))}, SHARES)
     for trials in (
         table([*range(60)] * 4, runs=[i // 60 for i in range(240)], timed=True),
         table(range(60), runs=[i // 10 for i in range(60)]),
     ):
-        assert split_images({0: trials}, 0.1, 0.2, 0) == expected
+        assert split_images({0: trials}, SHARES) == expected
 
 
 def test_folds_set_a_stated_split_aside_and_need_a_fold_for_rows(plain):
@@ -164,9 +169,9 @@ def test_large_sessions_are_kept_whole_only_if_their_offsets_would_stay(tmp_path
 
 def test_runs_that_cannot_stay_whole_leave_the_draw_by_concept_alone():
     columns = {"concepts": [str(i // 5) for i in range(60)] * 2}
-    expected = split_images({0: table([*range(60)] * 2, **columns)}, 0.1, 0.2, 0)
+    expected = split_images({0: table([*range(60)] * 2, **columns)}, SHARES)
     columns |= {"runs": [0] * 60 + [1] * 60, "timed": True}
-    assert split_images({0: table([*range(60)] * 2, **columns)}, 0.1, 0.2, 0) == expected
+    assert split_images({0: table([*range(60)] * 2, **columns)}, SHARES) == expected
 
 
 def test_a_stated_split_through_runs_is_pointed_out(tmp_path, in_runs, messages):

@@ -142,17 +142,27 @@ def test_a_folder_that_is_no_finished_run(tmp_path, refusal):
     assert "results.json is missing" in refusal(main, ["test", str(tmp_path)])
 
 
-def test_a_run_from_before_split_by_keeps_its_split_by_image(fit, tmp_path, capsys):
-    root = write_plain(tmp_path / "data", split=False)
-    rows = (f"{i % 40:02d}.png,{i % 40 // 8}" for i in range(80))
-    (root / "sub-01/trials.csv").write_text("\n".join(["image,run", *rows]))
-    run = fit(root, tmp_path / "run", "--data.split_by=image")
+@pytest.mark.parametrize(
+    ("option", "value", "column", "cells"),
+    [
+        ("split_by", "image", "run", [i // 8 for i in range(40)]),
+        ("split_version", 1, "concept", ["n/a"] * 12 + [*range(28)]),
+    ],
+)
+def test_a_run_from_before_an_option_keeps_its_split(
+    option, value, column, cells, fit, tmp_path, capsys, refusal
+):
+    root, flag = write_plain(tmp_path / "data", split=False), f"--data.{option}={value}"
+    rows = (f"{i % 40:02d}.png,{cells[i % 40]}" for i in range(80))
+    (root / "sub-01/trials.csv").write_text("\n".join([f"image,{column}", *rows]))
+    run = fit(root, tmp_path / "run", flag)
     config = yaml.safe_load((run / "config.yaml").read_text())
     identity = json.loads((run / "run.json").read_text())
-    del config["data"]["split_by"], identity["settings"]["data.split_by"]
+    del config["data"][option], identity["settings"][f"data.{option}"]
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     (run / "run.json").write_text(json.dumps(identity))
-    fit(root, run, "--data.split_by=image")
+    assert "fingerprint of the data" in refusal(fit, root, run)
+    fit(root, run, flag)
     capsys.readouterr()
     main(["test", str(run)])
     assert f"{100 * read_results(run)['mean']['two_way']:.1f}" in capsys.readouterr().out
