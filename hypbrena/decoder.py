@@ -69,12 +69,14 @@ class Decoder:
         self.run = Run(Path(run).expanduser())
         self.results = self.run.outcome()
         options = stored_options(self.run, trust)
-        self._data = options["data"] | ({"backbone": backbone} if backbone else {})
+        self._data = options["data"]
         self.device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         refit = self.results["protocol"]["refit"]
         folder = self.run.refit if refit else self.run.checkpoints
         self._model = options["model"]
         self.task = _build(self._model)
+        if backbone:
+            self._data["backbone"] = self.task.backbone_for(backbone)
         with torch.random.fork_rng(devices=[]):
             self.task.restore(read_checkpoint(folder / "best.ckpt"))
         self.task.to(self.device).eval()

@@ -16,6 +16,7 @@ from data_modules.backbones.pixels import Pixels
 from data_modules.backbones.published import Published
 from data_modules.backbones.stored import StoredFeatures
 from data_modules.errors import InputError
+from data_modules.places import anchored
 
 NAMED: dict[str, Backbone] = {
     "pixels": Pixels(),
@@ -38,20 +39,20 @@ NAMED: dict[str, Backbone] = {
 
 def find_backbone(name: str) -> Backbone:
     """The backbone that a value of `--data.backbone` means. Nothing is loaded yet."""
-    library, _, rest = name.partition(":")
+    library, _, rest = anchored(name).partition(":")
     if library == "blur" and rest:
         return Blurred(_running(name, rest))
     if library == "projected" and rest:
         return _projected(name, rest)
     if library == "file" and rest:
-        return StoredFeatures(Path(rest).expanduser())
+        return StoredFeatures(Path(rest))
     if library == "timm" and rest:
         return Timm(rest)
     if library == "open_clip" and "/" in rest:
         return OpenClip(rest)
     published = {key: b for key, b in NAMED.items() if isinstance(b, Published)}
     if library in published and rest:
-        return replace(published[library], folder=Path(rest).expanduser())
+        return replace(published[library], folder=Path(rest))
     if name not in NAMED:
         raise InputError(
             f"Unknown backbone '{name}'. Set --data.backbone to one of "

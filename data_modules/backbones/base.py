@@ -13,7 +13,6 @@ from PIL import Image
 from torch import Tensor
 
 from data_modules.backbones.layers import Layers, parse_layers
-from data_modules.digests import file_digest
 from data_modules.errors import InputError, first_line
 
 
@@ -60,11 +59,14 @@ class Backbone(ABC):
 
     Attributes:
         resamples: Whether its tokens are learnt queries, with no place in the image.
-        on_a_grid: Whether, if not, they are known to be its patches, row by row.
     """
 
     resamples: ClassVar[bool] = False
-    on_a_grid: ClassVar[bool] = True
+
+    @property
+    def on_a_grid(self) -> bool:
+        """Whether its tokens are known to be the image's patches, row by row."""
+        return not self.resamples
 
     @abstractmethod
     def identity(self) -> dict[str, object]:
@@ -73,16 +75,9 @@ class Backbone(ABC):
     def stands_in_for(self, recorded: Mapping[str, object]) -> bool:
         """Whether a run that has recorded this of its backbone may use this one."""
         own = self.identity()
-        # The record has the option `grid` too.
-        return all(recorded.get(key) == own[key] for key in own.keys() - {"grid"})
-
-    def anchored(self, name: str) -> str:
-        """Its `name` as a run stores it, to be read from any working directory."""
-        return name
-
-    def essential(self, name: str) -> str:
-        """The part of its `name` that must stay the same when a run is resumed."""
-        return name
+        # The record has these two options too.
+        keys = (own.keys() | recorded.keys()) - {"layer", "grid"}
+        return all(recorded.get(key) == own.get(key) for key in keys)
 
     def count_layers(self, layer: Layers) -> int:
         """How many layers lie side by side in a token."""
@@ -98,13 +93,6 @@ class Backbone(ABC):
     @abstractmethod
     def load(self, device: torch.device) -> Network:
         """The network in evaluation mode. Its weights are downloaded if need be."""
-
-
-def local_weights(place: str) -> list[str]:
-    """Digests of the files at `place`, if it is a file or a folder on this machine."""
-    path = Path(place)
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [file_digest(file) for file in files if file.is_file()]
 
 
 @contextmanager

@@ -59,6 +59,10 @@ class Blurred(Backbone):
 
     inner: Backbone
 
+    @property
+    def on_a_grid(self) -> bool:
+        return self.inner.on_a_grid
+
     def identity(self) -> dict[str, object]:
         return self.inner.identity() | {"blur": list(KERNELS)}
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from data_modules.backbones.attention import recording
-from data_modules.backbones.base import Backbone, Features, Network, loading, local_weights
+from data_modules.backbones.base import Backbone, Features, Network, loading
 from data_modules.backbones.from_timm import timm_network
+from data_modules.digests import file_digest
 
 _RESNET_STAGES = 5
 
@@ -29,7 +31,7 @@ class OpenClip(Backbone):
 
     def identity(self) -> dict[str, object]:
         architecture, tag = self.name.split("/", 1)
-        weights = local_weights(tag) or tag
+        weights = [file_digest(Path(tag))] if Path(tag).is_file() else tag
         identity = {"library": "open_clip", "model": architecture, "weights": weights}
         return {**identity, **({"projected": True} if self.projected else {})}
 

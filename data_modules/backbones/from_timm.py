@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from inspect import signature
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from data_modules.backbones.attention import recording
-from data_modules.backbones.base import Backbone, Features, Network, loading, local_weights
+from data_modules.backbones.base import Backbone, Features, Network, loading
+from data_modules.digests import file_digest
+from data_modules.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,15 @@ class Timm(Backbone):
     def identity(self) -> dict[str, object]:
         name: object = self.name
         if self.name.startswith("local-dir:"):
-            name = local_weights(self.name.removeprefix("local-dir:"))
+            folder = Path(self.name.removeprefix("local-dir:"))
+            name = [
+                file_digest(file) for file in sorted(folder.glob("*")) if file.is_file()
+            ]
+            if not name:
+                raise InputError(
+                    f"{folder} holds no files. Expected a timm model's config.json and "
+                    "weights. After timm:local-dir:, name the folder where they are now."
+                )
         elif "." not in self.name and ":" not in self.name:
             # Which weights a bare architecture gets changes between timm's releases.
             import timm

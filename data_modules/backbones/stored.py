@@ -47,13 +47,6 @@ class StoredFeatures(Backbone):
         # Other images' features are in another file.
         return "file" in recorded
 
-    def anchored(self, name: str) -> str:
-        return f"file:{self.path.absolute()}"
-
-    def essential(self, name: str) -> str:
-        # The file may move. The fingerprint has its content.
-        return "file:"
-
     def count_layers(self, layer: Layers) -> int:
         return 1
 

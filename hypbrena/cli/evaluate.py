@@ -3,10 +3,13 @@
 import argparse
 from pathlib import Path
 
-OVERRIDES = {
+PLACES = {
     "data.root": "where the run's data is now",
     "data.images": "where its images are now",
     "data.annotations": "where its label files are now",
+    "data.backbone": "its backbone, with the place where that one's files are now",
+}
+OVERRIDES = PLACES | {
     "data.n_way": "another number of candidates",
     "model.draws": "estimate N-way accuracy from this many random draws",
     "trainer.accelerator": "cpu or cuda",
@@ -41,4 +44,5 @@ def run(args: argparse.Namespace) -> None:
     """Run it."""
     from hypbrena.fitting.rescore import evaluate
 
-    evaluate(args, {key: value for key in OVERRIDES if (value := getattr(args, key))})
+    changed = {key: value for key in OVERRIDES if (value := getattr(args, key))}
+    evaluate(args, changed, only_moved=changed.keys() <= PLACES.keys())

@@ -18,9 +18,9 @@ from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from data_modules import BrainDataModule
-from data_modules.backbones import find_backbone
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, check_range
+from data_modules.places import anchored, unplaced
 from hypbrena.fitting.configs import presets
 from hypbrena.fitting.defaults import with_own_defaults
 from hypbrena.fitting.errors import check_trainer, parser_error, trainer_errors
@@ -146,8 +146,10 @@ class Experiment(LightningCLI):
 
     def instantiate_classes(self) -> None:
         task, data = resolve_name(self.config.model.class_path), self.config.data
-        data.labels, prefix = task.needs_labels, task.backbone_prefix
-        data.backbone = prefix + str(data.backbone).removeprefix(prefix)
+        data.labels, data.backbone = (
+            task.needs_labels,
+            task.backbone_for(str(data.backbone)),
+        )
         try:
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:
@@ -234,8 +236,7 @@ class Experiment(LightningCLI):
         for key in ("images", "annotations"):
             if place := config["data"][key]:
                 config["data"][key] = str(Path(place).expanduser().absolute())
-        name = config["data"]["backbone"]
-        config["data"]["backbone"] = find_backbone(name).anchored(name)
+        config["data"]["backbone"] = anchored(config["data"]["backbone"])
         return config
 
     def text(self) -> str:
@@ -246,8 +247,7 @@ class Experiment(LightningCLI):
     def settings(self) -> dict[str, Any]:
         """The part of the configuration that decides the result, by dotted key."""
         settings = {k: v for k, v in leaves(self.resolved) if k not in _INCIDENTAL}
-        name = settings["data.backbone"]
-        return settings | {"data.backbone": find_backbone(name).essential(name)}
+        return settings | {"data.backbone": unplaced(settings["data.backbone"])}
 
     def fingerprint(self) -> dict[str, str]:
         """Digests of the data, and of the source file of each of the user's classes."""

@@ -22,8 +22,11 @@ from hypbrena.runs.rankings import rankings, write_rankings
 log = logging.getLogger(__name__)
 
 
-def evaluate(args: argparse.Namespace, changed: dict[str, str]) -> None:
-    """Run one of the three commands, with the run's options `changed`."""
+def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool) -> None:
+    """Run one of the three commands, with the run's options `changed`.
+
+    If those say only where files have moved, a first test counts as the run's own.
+    """
     run = Run(args.run)
     outcome = run.outcome()
     options = stored_options(run, args.trust)
@@ -59,11 +62,7 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str]) -> None:
         return
     scores = evaluation.summary()
     show_scores("Validation" if side == "val" else "Test", scores, data.simulated)
-    if (
-        side == "test"
-        and "mean" not in outcome
-        and set(changed) <= {"data.root", "data.images", "data.annotations"}
-    ):
+    if side == "test" and "mean" not in outcome and only_moved:
         with run.locked():
             publish(run, outcome | results.record_test(run, evaluation, data), task, data)
         log.info(f"Added the test scores to {run.results}")

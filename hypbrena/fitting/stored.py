@@ -99,7 +99,7 @@ def on_top_of(base: Path, argv: list[str], trust: bool) -> list[str]:
 def check_base(base: Path, settings: dict[str, Any], data: BrainDataModule) -> None:
     """Refuse a run whose model, data or split the base run's weights do not fit."""
     run, found = Run(base), data.describe()
-    for key, value in run.read(run.identity)["settings"].items():
+    for key, value in run.settings().items():
         if key.startswith(_KEPT) and not key.endswith(_FREE) and settings.get(key) != value:
             raise InputError(
                 f"{base} has {key} {value}, not {settings.get(key)}. Keep that."

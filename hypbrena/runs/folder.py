@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from data_modules.errors import InputError, listed, reading
 from data_modules.files import write_json, write_text
+from data_modules.places import unplaced
 
 FORMAT = 1
 """The version of the folder's layout, and of its JSON, YAML and NumPy files."""
@@ -87,6 +88,12 @@ class Run:
             )
         return outcome
 
+    def settings(self) -> dict[str, Any]:
+        """The part of its configuration that decides the result, by dotted key."""
+        stored = self.read(self.identity)["settings"]
+        # Some runs have recorded where their backbone's files were.
+        return {k: unplaced(v) if k == "data.backbone" else v for k, v in stored.items()}
+
     def retrieves(self) -> bool:
         """Whether the finished run ranks images, and not labels."""
         return "n_way" in self.read(self.results)["validation"]
@@ -104,7 +111,7 @@ class Run:
                     "empty folder."
                 )
             return
-        stored = self.read(self.identity)["settings"]
+        stored = self.settings()
         # A later release may have added settings. Those of the data are off by default,
         # but for the split's, where the fingerprint tells if they make a difference.
         data = (key for key in settings if key.startswith("data."))

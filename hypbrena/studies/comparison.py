@@ -174,9 +174,7 @@ def compare_runs(runs: Sequence[Path]) -> list[Comparison]:
     for title, own in kinds.items():
         first = next(iter(own))
         rows = [Row(label, [run.path], reference=first) for label, run in own.items()]
-        stored = {
-            k: r.read(r.identity)["settings"] for k, r in own.items() if r.identity.exists()
-        }
+        stored = {k: r.settings() for k, r in own.items() if r.identity.exists()}
         pairs = (Pair(k, found, stored.get(first, found)) for k, found in stored.items())
         part = Part(title, rows, notes=mismatches(pairs))
         comparisons.append(compare(Study(Path(), title, [part]), part))

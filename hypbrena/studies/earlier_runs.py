@@ -52,7 +52,7 @@ def check_runs(jobs: Sequence[Job]) -> None:
                     settings = by_subjects[job.subjects] = _checked(job)
                 who = by_subjects[job.subjects]
             else:
-                who = run.read(run.identity)["settings"]
+                who = run.settings()
             settings = settings or experiment(options).settings()
             expected = {k: v for k, v in settings.items() if not k.startswith(_WHO)}
             expected |= {k: v for k, v in who.items() if k.startswith(_WHO)}

@@ -102,8 +102,7 @@ class Published(NamedTuple):
         trained = {outcome["protocol"]["training"] for outcome in outcomes.values()}
         if self.protocol.training not in trained:
             return f"the paper's training is {self.protocol.training}"
-        first = Run(next(iter(outcomes)))
-        settings = first.read(first.identity)["settings"]
+        settings = Run(next(iter(outcomes))).settings()
         for key, allowed in self.protocol.inputs.items():
             if key != self.varies and (found := settings.get(key)) not in allowed:
                 return f"{key} is {shown(found)} here and {shown(allowed[0])} in the paper"
@@ -113,7 +112,7 @@ class Published(NamedTuple):
 
     def _terms(self, run: Run, outcome: Any) -> Iterator[tuple[str, object, object]]:
         protocol, data = self.protocol, outcome["data"]
-        facts = run.read(run.identity)["settings"] | data | outcome
+        facts = run.settings() | data | outcome
         facts["labels"] = _labels(run)
         for name, expected in (protocol.facts | _WHOLE).items():
             yield name, facts.get(name), expected

@@ -50,6 +50,11 @@ class Task(LightningModule, ABC):
         self.embedded: dict[str, Pairs] = {}
         self._seen: list[tuple[Tensor, ...]] = []
 
+    @classmethod
+    def backbone_for(cls, name: str) -> str:
+        """The backbone that it uses, if a user names this one."""
+        return cls.backbone_prefix + name.removeprefix(cls.backbone_prefix)
+
     def build(self, shapes: Shapes) -> None:
         """Keep `shapes` and make the parameters. `configure_model` calls this once."""
         self.shapes = shapes

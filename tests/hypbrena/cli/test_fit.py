@@ -18,6 +18,7 @@ from hypbrena.cli import main
 from hypbrena.decoder import Decoder
 from hypbrena.encoders import HypBrain
 from hypbrena.fitting.configs import presets
+from tests.data_modules.backbones.test_features import VIT, save_timm
 from tests.helpers import (
     TINY,
     TINY_BRENA,
@@ -139,6 +140,27 @@ def test_a_file_of_features_is_stored_by_its_full_path_and_may_move(
     assert stored["data"]["backbone"] == f"file:{tmp_path / 'own.npz'}"
     fit(plain, run, f"--data.backbone=file:{shutil.move('own.npz', 'moved.npz')}")
     assert dates(run) == before
+
+
+def test_local_weights_are_found_from_any_folder_and_may_move(
+    fit, plain, tmp_path, monkeypatch, refusal, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    save_timm(tmp_path / "weights", "vit_tiny_patch16_224", **VIT)
+    run = fit(plain, tmp_path / "run", "--data.backbone=timm:local-dir:weights")
+    score, moved = f"{100 * read_results(run)['mean']['two_way']:.1f}", tmp_path / "moved"
+    monkeypatch.chdir(plain)
+    main(["test", str(run)])
+    (tmp_path / "weights").rename(moved)
+    assert f"{tmp_path / 'weights'} holds no files" in refusal(main, ["test", str(run)])
+    main(["test", str(run), flag := f"--data.backbone=timm:local-dir:{moved}"])
+    assert score in capsys.readouterr().out
+    # A run may have recorded the place among its settings.
+    text = (run / "run.json").read_text()
+    (run / "run.json").write_text(text.replace('local-dir:"', 'local-dir:weights"'))
+    fit(plain, run, flag)
+    save_timm(moved, "vit_tiny_patch16_224", **VIT | {"depth": 2})
+    assert "fingerprint of the data" in refusal(fit, plain, run, flag)
 
 
 def test_a_folder_is_never_taken_over(fit, plain, tmp_path, refusal):

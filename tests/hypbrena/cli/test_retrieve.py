@@ -213,3 +213,12 @@ def test_a_name_that_is_not_utf8_is_written_with_escapes(fit, plain, tmp_path):
     shutil.copy(plain / "images/00.png", gallery / os.fsdecode(b"caf\xe9.png"))
     rows = retrieve(run, plain / "sub-01/responses.npy", f"--gallery={gallery}")
     assert {row["image"] for row in rows} == {"caf\\udce9.png"}
+
+
+def test_a_backbone_is_named_as_it_was_for_training(fit, plain, tmp_path):
+    options = ["--config=ubp", "--data.backbone=pixels", "--trainer.max_epochs=1"]
+    run = fit(plain, tmp_path / "run", base=options)
+    options = [f"--gallery={plain / 'images'}", "--backbone=pixels", "--split=test"]
+    rows = retrieve(run, plain / "sub-01", *options, "--top=40")
+    right = [float(row["score"]) for row in rows if row["image"] == row["response"]]
+    np.testing.assert_allclose(right, stored(run)[0].diagonal(), atol=1e-5)
