@@ -4,6 +4,7 @@ At these sizes a step is bound by kernel launches, not by arithmetic. The graph 
 forward, backward, clipping and both optimizers, and the module stays an ordinary one.
 """
 
+import gc
 import logging
 import warnings
 from collections.abc import Callable
@@ -48,6 +49,8 @@ class Recorder:
 
     def record(self, function: Callable[[], T]) -> T:
         """Record `function` without running it. `replay` fills the tensors returned."""
+        # Garbage that holds a GPU's resources would spoil a capture if freed during it.
+        gc.collect()
         # The outer context restores the stream, which a failed capture does not.
         with (
             torch.cuda.stream(self.stream),
@@ -78,6 +81,12 @@ class GraphStrategy(SingleDeviceStrategy):
         self.recorder = self.recorder_class()
         self.steps = 0
         self.inputs: Batch | None = None
+
+    def teardown(self) -> None:
+        """Free the graph's memory now, as the trainer may live on in a reference cycle."""
+        for name in ("loss", "inputs", "recorder"):
+            vars(self).pop(name, None)
+        super().teardown()
 
     def _whole_step(self, batch: Batch) -> Tensor:
         self.optimizer.zero_grad()

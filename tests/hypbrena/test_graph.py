@@ -5,6 +5,7 @@ about one: Python is not run again, and the same operations act on the same memo
 """
 
 import copy
+import weakref
 from functools import partial
 
 import pytest
@@ -177,3 +178,12 @@ def test_the_fast_path_scores_within_a_point_of_eager_float32(fit, tmp_path, cap
     assert read_results(fast)["mean"] == pytest.approx(
         read_results(eager)["mean"], abs=0.01
     )
+
+
+def test_a_trainer_that_lives_on_keeps_no_graph(monkeypatch):
+    alive = weakref.WeakSet()
+    monkeypatch.setattr(TapeRecorder, "__init__", lambda self: alive.add(self))
+    counts, task = [], tiny_task()
+    task.encoder.register_forward_hook(lambda *_: counts.append(len(alive)))
+    trainer = train(task, "cpu", True, BATCHES)
+    assert (set(counts), len(alive), trainer.state.finished) == ({1}, 0, True)
