@@ -21,6 +21,10 @@ class Pairs(NamedTuple):
     weights: Tensor
     """(batch, tokens), the images' perceptual weights."""
 
+    def double(self) -> "Pairs":
+        """The same with the embeddings in float64, in which they are scored."""
+        return self._replace(brain=self.brain.double(), image=self.image.double())
+
 
 class Objective(nn.Module, ABC):
     """Everything after the encoder: pooling, the image head, losses and scores.

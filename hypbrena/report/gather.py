@@ -117,13 +117,17 @@ class _Witness:
 
     def geometry(self) -> Geometry | None:
         space = getattr(self.task, "space", None)
-        if not isinstance(space, Lorentz) or self.task.shapes.labels:
+        if (
+            not isinstance(space, Lorentz)
+            or self.task.shapes.labels
+            or not self.task.embedded
+        ):
             return None
         share = math.ceil(RADII / len(self.subjects))
         pairs, ids = [], []
         for subject in self.subjects:
             brain, image, shown, _ = self.task.embedded[subject]
-            if brain.ndim != 2 or brain.shape != image.shape:
+            if brain.shape != image.shape:
                 return None
             rows = self._sample(subject, share)
             pairs.append(torch.stack([image[rows], brain[rows]]).float().numpy(force=True))

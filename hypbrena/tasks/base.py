@@ -26,7 +26,8 @@ class Task(LightningModule, ABC):
     Attributes:
         shapes: The sizes that it was built for.
         evaluation: The outcome of the latest validation or test.
-        embedded: Each subject's embeddings in that, unless it was during training.
+        embedded: Each subject's embeddings in that, if they are single points and it was
+            not during training.
         choices: What validation has decided, besides the epoch. A task that is given
             these before training follows them, and needs no validation.
         criterion: The metric by which validation decides; higher is better.
@@ -68,7 +69,7 @@ class Task(LightningModule, ABC):
 
     @abstractmethod
     def measure(self, subjects: dict[str, Pairs]) -> Evaluation:
-        """Score all the embeddings of a split, which come in float64."""
+        """Score a split. Only one subject's embeddings need be in float64 at a time."""
 
     @property
     def monitor(self) -> str:
@@ -168,12 +169,11 @@ class Task(LightningModule, ABC):
         self._seen.clear()
         subjects = {}
         for index in subject.unique().tolist():
-            brain, image, *rest = (part[subject == index] for part in parts)
-            subjects[self.shapes.subjects[index]] = Pairs(
-                brain.double(), image.double(), *rest
-            )
+            own = parts if (rows := subject == index).all() else (p[rows] for p in parts)
+            subjects[self.shapes.subjects[index]] = Pairs(*own)
         self.evaluation = self.measure(subjects)
-        self.embedded = {} if self.trainer.state.fn == TrainerFn.FITTING else subjects
+        kept = self.trainer.state.fn != TrainerFn.FITTING and parts[0].ndim == 2
+        self.embedded = subjects if kept else {}
         for name, value in self.evaluation.mean.items():
             self.log(f"{stage}/{name}", value, prog_bar=name == self.criterion)
         if stage == "val":

@@ -37,6 +37,7 @@ class Labels(Network):
         super().build(shapes)
 
     def measure(self, subjects: dict[str, Pairs]) -> Evaluation:
+        subjects = {name: pairs.double() for name, pairs in subjects.items()}
         logits = {name: self.objective.scores(pairs) for name, pairs in subjects.items()}
         metrics, guessing, precisions = {}, {}, {}
         for name, pairs in subjects.items():

@@ -50,7 +50,7 @@ class Matching(Task):
         super().build(shapes)
 
     def measure(self, subjects: dict[str, Pairs]) -> Evaluation:
-        terms = {name: self.scores(pairs) for name, pairs in subjects.items()}
+        terms = {name: self.scores(pairs.double()) for name, pairs in subjects.items()}
         images = {name: pairs.ids for name, pairs in subjects.items()}
         smallest = min(map(len, images.values()))
         n_way = min(smallest, getattr(self.data, "n_way", None) or smallest)
