@@ -30,6 +30,18 @@ class Shapes:
     labels: tuple[str, ...] = ()
     layers: int = 1
 
+    def require_targets(self, objective: object, labels: bool = False) -> None:
+        """Refuse image features for an objective of `labels`, and the other way round."""
+        if labels != bool(self.labels):
+            does, task = (
+                ("tells labels", "Labels") if labels else ("ranks images", "Retrieval")
+            )
+            raise InputError(
+                f"The objective {type(objective).__name__} {does}, but the task does not. "
+                f"Set --model to {task}, or choose another --model.objective. The preset "
+                "hypbrain-labels has both for labels."
+            )
+
     def require_trained_subjects(self, model: str) -> None:
         """Refuse held-out subjects, for a model that has weights for each subject."""
         if self.held_out:

@@ -6,6 +6,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from data_modules.batches import Shapes
+from data_modules.errors import InputError
 from hypbrena.baselines.layers import Head, TSConv, channels_and_times
 from hypbrena.encoders import Encoder
 from hypbrena.geometry import Space
@@ -112,6 +113,11 @@ class LowMomentum(Retrieval):
     """Retrieval with NICE's setting of Adam, whose β₁ is 0.5 in place of 0.9."""
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
+        if tuple(self.betas) not in ((0.9, 0.999), (0.5, 0.999)):
+            raise InputError(
+                f"--model.betas is {list(self.betas)}, but this task fixes them at 0.5 and "
+                "0.999. For others, put --model Retrieval before that option."
+            )
         configured = super().configure_optimizers()
         for group in self.optimizer.param_groups:
             group["betas"] = (0.5, 0.999)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -50,8 +50,8 @@ def arrange(argv: Sequence[str]) -> Arguments:
         # A base that came again would undo what the files before it have set.
         configs += [*(path for path in bases if path not in configs), own]
     typed = {key: value for path in configs for key, value in check_yaml(path).items()}
-    named = known.base or typed.get("base", "null")
-    base = None if named == "null" else Path(named).expanduser()
+    named = known.base or typed.get("base")
+    base = None if named in (None, "null") else Path(named).expanduser()
     theirs = check_yaml(base / "config.yaml").get("data.root") if base else None
     roots = [theirs, typed.get("data.root"), known.root]
     root = next((root for root in reversed(roots) if root is not None), None)
@@ -84,9 +84,9 @@ def find_config(name: str, or_file: bool = True) -> list[Path]:
     return [*find_config(base, or_file=False), path] if base else [path]
 
 
-def check_yaml(path: Path) -> dict[str, str]:
-    """Refuse what YAML would silently misread, and give each value as it was typed."""
-    typed: dict[str, str] = {}
+def check_yaml(path: Path) -> dict[str, Any]:
+    """Refuse what YAML would silently misread, and give each value as typed, or None."""
+    typed: dict[str, str | None] = {}
     visited: set[int] = set()
 
     def refuse(node: yaml.Node, problem: str) -> InputError:
@@ -95,7 +95,7 @@ def check_yaml(path: Path) -> dict[str, str]:
     def walk(node: yaml.Node, key: str, options: set[str]) -> None:
         """`options` are those set so far, whether nested or with dots."""
         if isinstance(node, yaml.ScalarNode):
-            typed[key] = node.value
+            typed[key] = None if node.tag.endswith(":null") else node.value
             if problem := _value_problem(node, key):
                 raise refuse(node, problem)
         elif id(node) not in visited:

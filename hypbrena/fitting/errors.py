@@ -33,16 +33,21 @@ def parser_error(error: ArgumentError) -> InputError:
 
 def check_trainer(options: Mapping[str, Any]) -> None:
     """Refuse what Lightning accepts, but would give an untrained or ill-chosen model."""
-    for name in ("max_epochs", "max_steps", "accumulate_grad_batches"):
+    for name in ("max_epochs", "max_steps"):
         if options[name] not in (None, -1):
             check_range(f"--trainer.{name}", options[name], 1)
+    check_range("--trainer.accumulate_grad_batches", options["accumulate_grad_batches"], 1)
     if options["limit_train_batches"] == 0:
         raise InputError("--trainer.limit_train_batches is 0, so nothing would be trained.")
-    if options["limit_val_batches"] is not None:
-        raise InputError(
-            "--trainer.limit_val_batches would choose the epoch on the first subject's "
-            "first images. Leave it out, and lower --data.val_fraction instead."
-        )
+    for name, unset, instead in (
+        ("limit_val_batches", None, "--data.val_fraction"),
+        ("overfit_batches", 0, "--data.train_fraction"),
+    ):
+        if options[name] != unset:
+            raise InputError(
+                f"--trainer.{name} would choose the epoch on the first subject's first "
+                f"images. Leave it out, and lower {instead} instead."
+            )
 
 
 @contextmanager

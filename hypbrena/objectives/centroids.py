@@ -44,6 +44,7 @@ class Centroids(Objective):
         offsets: bool = True,
     ) -> None:
         super().__init__()
+        shapes.require_targets(self)
         check_range("entailment", entailment, 0)
         self.space, self.entailment = space, entailment
         self.image_head = nn.Linear(shapes.features, width)

@@ -57,6 +57,7 @@ class GlobalLocal(Objective):
         alphas: tuple[float, ...] = (0.03, 0.1, 0.3, 1.0, 3.0),
     ) -> None:
         super().__init__()
+        shapes.require_targets(self)
         self.alphas = checked_alphas(local, top_k, alphas)
         if width != shapes.features:
             raise InputError(

@@ -36,6 +36,7 @@ class Hyperplanes(Objective):
         offsets: bool = True,
     ) -> None:
         super().__init__()
+        shapes.require_targets(self, labels=True)
         labels = len(shapes.labels)
         self.space, self.output = space, space.sibling("output_curvature", curvature)
         self.offsets = space.origins(len(shapes.subjects), width) if offsets else None

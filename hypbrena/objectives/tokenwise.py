@@ -70,6 +70,7 @@ class Tokenwise(Objective):
         image_head: bool = True,
     ) -> None:
         super().__init__()
+        shapes.require_targets(self)
         check_range("entailment", entailment, 0)
         self.alphas = checked_alphas(local, top_k, alphas)
         if not image_head and width != shapes.features:

@@ -47,3 +47,12 @@ def test_lists_of_classes_and_their_own_arguments_are_no_slips(tmp_path):
     )
     assert check_yaml(tmp_path / "a.yaml")["model.encoder.init_args.F1"] == "8"
     assert all(map(check_yaml, presets().values()))
+
+
+@pytest.mark.parametrize("null", ["null", "~", "NULL"])
+def test_null_names_nothing(null, tmp_path):
+    file = tmp_path / "a.yaml"
+    file.write_text(f"extends: {null}\nbase: {null}\ndata: {{root: {null}}}")
+    assert arrange([f"--config={file}", "--data.root=x"]).base is None
+    with pytest.raises(InputError, match="No data was named"):
+        arrange([f"--config={file}"])

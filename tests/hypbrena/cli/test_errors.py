@@ -88,6 +88,10 @@ def test_a_loss_that_turns_non_finite(stopped):
         ("--trainer.devices=0", "devices"),
         ("--trainer.max_epochs=0", "max_epochs"),
         ("--trainer.max_steps=0", "max_steps"),
+        ("--trainer.accumulate_grad_batches=-1", "accumulate_grad_batches is -1"),
+        ("--trainer.overfit_batches=1", "first subject's first images"),
+        ("--model.objective=Hyperplanes", "Hyperplanes tells labels"),
+        ("--model=Labels", "Centroids ranks images"),
         ("--trainer.limit_train_batches=0", "nothing would be trained"),
         ("--trainer.limit_val_batches=1", "val_fraction"),
         ("--trainer.accumulate_grad_batches=0", "accumulate_grad_batches"),
@@ -125,3 +129,7 @@ def test_a_bad_configuration_file(stopped, tmp_path, text, expected):
 
 def test_no_data(refusal):
     assert "--data.root" in refusal(main, ["fit", "--config", "ridge"])
+
+
+def test_betas_that_would_be_ignored(stopped):
+    assert "fixes them" in stopped("--model=LowMomentum", "--model.betas=[0.9,0.9]")
