@@ -57,10 +57,15 @@ def _averaged(summaries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     def by_subject(key: str) -> dict[str, dict[str, float]]:
         return {s: _mean([each[key][s] for each in summaries]) for s in summaries[0][key]}
 
+    first = summaries[0]
     mean: dict[str, Any] = {"subjects": by_subject("subjects")}
-    mean |= {key: _mean([each[key] for each in summaries]) for key in ("mean", "chance")}
-    if "n_way" in summaries[0]:
-        return mean | {"n_way": min(each["n_way"] for each in summaries)}
-    precisions = by_subject("average_precision")
-    counts = {name: len(own) for name, own in precisions.items()}
-    return mean | {"average_precision": precisions, "labels_scored": counts}
+    for key in filter(first.get, ("mean", "chance")):
+        mean[key] = _mean([each[key] for each in summaries])
+    if "without_local" in first:
+        mean["without_local"] = _averaged([each["without_local"] for each in summaries])
+    if "n_way" in first:
+        mean["n_way"] = min(each["n_way"] for each in summaries)
+    if "average_precision" in first:
+        mean["average_precision"] = precisions = by_subject("average_precision")
+        mean["labels_scored"] = {name: len(own) for name, own in precisions.items()}
+    return mean

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hypbrena.cli import main
-from tests.helpers import TINY_LABELS, read_results
+from tests.helpers import TINY_BRENA, TINY_LABELS, read_results
 from tests.recordings import write_stream
 
 RIDGE = ["--config=ridge", "--data.backbone=pixels"]
@@ -93,3 +93,11 @@ def test_a_run_from_before_an_option_is_not_taken_for_one_with_it(
     (run / "run.json").write_text(json.dumps(identity))
     fit(plain, run, base=RIDGE)
     assert "data.folds" in refusal(fit, plain, run, "--data.folds=2", base=RIDGE)
+
+
+def test_the_global_score_alone_is_pooled_too(fit, plain, tmp_path, capsys):
+    run = fit(plain, tmp_path / "run", "--data.folds=2", base=TINY_BRENA)
+    pooled, *folds = (read_results(x)["without_local"] for x in (run, *run.glob("folds/*")))
+    expected = np.mean([fold["mean"]["two_way"] for fold in folds])
+    assert pooled["mean"]["two_way"] == pytest.approx(expected)
+    assert "global alone" in capsys.readouterr().out
