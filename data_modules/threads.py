@@ -1,5 +1,6 @@
 """Work that runs ahead in threads, as NumPy, hashing and file access all free the GIL."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,6 +11,13 @@ R = TypeVar("R")
 
 AHEAD = 4
 """The items in the works, each in a thread, while one is in use."""
+
+
+def cores() -> int:
+    """How many this process may use, which under Slurm is fewer than the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -1,7 +1,6 @@
 """Running a backbone over images, and pooling its layers into tokens."""
 
 import math
-import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -17,6 +16,7 @@ from data_modules.errors import InputError, listed
 from data_modules.images import Images
 from data_modules.products import fast_products
 from data_modules.progress import track
+from data_modules.threads import cores
 
 Row = tuple[np.ndarray, np.ndarray]
 """One image's tokens and their perceptual weights."""
@@ -123,7 +123,7 @@ def extract(
     size = (
         256 if inputs(names[:1])[0].numel() < _SMALL else 64 if device.type == "cuda" else 8
     )
-    threads = min(32, (os.cpu_count() or 1) + 2)
+    threads = min(32, cores() + 2)
     with ThreadPoolExecutor(threads) as pool:
 
         def decode(start: int) -> Iterator[list[Tensor]]:

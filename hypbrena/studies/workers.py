@@ -9,6 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from data_modules.errors import InputError
+from data_modules.threads import cores
 from hypbrena import terminal
 from hypbrena.studies.job import Job
 
@@ -92,7 +93,7 @@ def schedule(
     jobs: Sequence[Job], where: Sequence[str | None], started: Listener, ended: Listener
 ) -> None:
     """Give each idle worker the first job whose base is no longer to come."""
-    threads = max(1, (os.cpu_count() or 1) // len(where))
+    threads = max(1, cores() // len(where))
     idle = [_Worker(gpus, threads) for gpus in where]
     waiting, busy = list(jobs), dict[object, tuple[_Worker, Job]]()
     try:

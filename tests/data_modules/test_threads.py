@@ -1,8 +1,9 @@
+import os
 import time
 
 import pytest
 
-from data_modules.threads import ahead
+from data_modules.threads import ahead, cores
 
 
 def test_results_and_errors_come_in_order_whichever_is_done_first():
@@ -24,3 +25,13 @@ def test_only_a_few_items_are_taken_before_they_are_needed():
     assert next(results) == "0"
     assert next(items) < 10
     results.close()
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_only_the_cores_of_the_job_are_counted():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        assert cores() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)

@@ -1,6 +1,5 @@
 """The Natural Scenes Dataset as its authors publish it, with betas at 1.8 mm."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -43,6 +42,7 @@ from data_modules.readers.nsd.volumes import (
 )
 from data_modules.readers.plain.volumes import Grid, affine_of
 from data_modules.readers.tables import read_table
+from data_modules.threads import cores
 
 
 def _session_file(folder: Path, session: int) -> Path:
@@ -183,7 +183,7 @@ class RawNSD(NSDLayout):
     def responses(self, subject: str) -> list[np.ndarray]:
         sessions = self.response_files(subject)
         count = len(sessions) * self._session_length(subject)
-        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        pool = ThreadPoolExecutor(min(8, cores()))
 
         def chunks() -> Iterator[np.ndarray]:
             betas = pool.map(partial(read_session, mask=self.mask(subject)), sessions)
