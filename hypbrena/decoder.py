@@ -71,14 +71,13 @@ class Decoder:
         options = stored_options(self.run, trust)
         self._data = options["data"]
         self.device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        refit = self.results["protocol"]["refit"]
-        folder = self.run.refit if refit else self.run.checkpoints
+        weights = self.run.best(self.results["protocol"]["refit"])
         self._model = options["model"]
         self.task = _build(self._model)
         if backbone:
             self._data["backbone"] = self.task.backbone_for(backbone)
         with torch.random.fork_rng(devices=[]):
-            self.task.restore(read_checkpoint(folder / "best.ckpt"))
+            self.task.restore(read_checkpoint(weights))
         self.task.to(self.device).eval()
         self.shapes = shapes = self.task.shapes
         self.preparer = Preparer.load(self.run.statistics, subject, shapes.response)

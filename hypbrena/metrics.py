@@ -1,19 +1,17 @@
 """N-way retrieval in both directions, and the scores of labels."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import gammaln
 from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from data_modules.errors import InputError
+from hypbrena.n_way import TOP_K, top_k
 
 DIRECTIONS = ("brain_to_image", "image_to_brain")
-TOP_K = (1, 5)
 
 _DIVERGED = (
     "The model gives scores that are not finite, so it cannot be evaluated. "
@@ -33,20 +31,6 @@ def _rivals(scores: Tensor) -> np.ndarray:
     if not found.all():
         raise InputError(_DIVERGED)
     return found - 1
-
-
-def _log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
-    """The binomial coefficient's logarithm, which is -inf unless `0 <= k <= n`."""
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-
-
-@lru_cache(64)
-def _top_k(others: int, n_way: int) -> np.ndarray:
-    """A query's accuracy at each of `TOP_K`, by its number of rivals, (k, others + 1)."""
-    met, rivals = np.arange(max(TOP_K))[:, None], np.arange(others + 1)
-    ways = _log_choose(rivals, met) + _log_choose(others - rivals, n_way - 1 - met)
-    at_most = np.exp(ways - _log_choose(others, n_way - 1)).cumsum(0).round(10).clip(0, 1)
-    return at_most[np.subtract(TOP_K, 1)]
 
 
 class NWayRetrieval(Metric):
@@ -84,13 +68,13 @@ class NWayRetrieval(Metric):
                 f"size, and at least 2 ways; the scores are {tuple(scores.shape)}."
             )
         rivals, others = _rivals(scores), gallery - 1
-        top_k = [self._accuracies(own, others) for own in rivals]
-        columns = np.vstack([*top_k, 1 - rivals[0] / others])
+        hits = [self._accuracies(own, others) for own in rivals]
+        columns = np.vstack([*hits, 1 - rivals[0] / others])
         self.per_query.append(torch.from_numpy(columns.T.copy()).to(self.device))
 
     def _accuracies(self, rivals: np.ndarray, others: int) -> np.ndarray:
         if not self.draws:
-            return _top_k(others, self.n_way)[:, rivals]
+            return top_k(others, self.n_way)[:, rivals]
         size, random = (self.draws, len(rivals)), np.random.default_rng(0)
         met = random.hypergeometric(rivals, others - rivals, self.n_way - 1, size)
         return np.stack([(met < k).mean(0) for k in TOP_K])
@@ -102,8 +86,8 @@ class NWayRetrieval(Metric):
 
 def chance(n_way: int) -> dict[str, float]:
     """What guessing scores, under the names that `NWayRetrieval` gives."""
-    top_k = {f"{d}_top{k}": min(1, k / n_way) for d in DIRECTIONS for k in TOP_K}
-    return top_k | {"two_way": 0.5}
+    hits = {f"{d}_top{k}": min(1, k / n_way) for d in DIRECTIONS for k in TOP_K}
+    return hits | {"two_way": 0.5}
 
 
 class LabelScores(Metric):

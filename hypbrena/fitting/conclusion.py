@@ -10,6 +10,7 @@ from hypbrena.fitting.experiment import Experiment
 from hypbrena.report.publish import publish
 from hypbrena.runs import results
 from hypbrena.runs.folder import Run
+from hypbrena.runs.scores import record_test
 from hypbrena.tasks import Evaluation
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def conclude(
     if config.test:
         task = task if final is best else experiment.restored(final)
         test = experiment.evaluate(task, final_data, "test")
-        outcome |= results.record_test(run, test, data)
+        outcome |= record_test(run, test, data)
     found = data.describe()
     together = "joint" if len(task.shapes.subjects) > 1 else "single-subject"
     if config.base:

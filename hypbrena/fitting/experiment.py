@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
 import yaml
 from jsonargparse import ArgumentError
@@ -18,10 +18,12 @@ from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from data_modules import BrainDataModule
+from data_modules.datasets import datamodule_for
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, check_range
 from data_modules.places import anchored, unplaced
-from hypbrena.fitting.configs import presets
+from hypbrena.fitting.base_run import on_top_of
+from hypbrena.fitting.configs import Arguments, presets
 from hypbrena.fitting.defaults import with_own_defaults
 from hypbrena.fitting.errors import check_trainer, parser_error, trainer_errors
 from hypbrena.fitting.hardware import choose_hardware, products_for
@@ -91,6 +93,15 @@ class Experiment(LightningCLI):
                 "dump_header": None,
             },
         )
+
+    @classmethod
+    def of(
+        cls, arguments: Arguments, datamodule: type[BrainDataModule] | None = None
+    ) -> Self:
+        """The experiment that `fit`'s arguments describe. No data is read yet."""
+        argv, root, base, trust = arguments
+        datamodule = datamodule or (datamodule_for(root) if root else BrainDataModule)
+        return cls(on_top_of(base, argv, trust) if base else argv, datamodule)
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for option, kind, default, meaning in (
@@ -253,9 +264,7 @@ class Experiment(LightningCLI):
         """Digests of the data, and of the source file of each of the user's classes."""
         digests = {"the data": self.data.fingerprint}
         if self.config.base:
-            digests["the base run"] = file_digest(
-                Run(Path(self.config.base)).checkpoints / "best.ckpt"
-            )
+            digests["the base run"] = file_digest(Run(Path(self.config.base)).best())
         for key, path in leaves(self.resolved["model"]):
             if key.endswith("class_path") and not path.startswith("hypbrena."):
                 digests[path] = file_digest(Path(inspect.getfile(resolve_name(path))))

@@ -8,16 +8,15 @@ import torch.distributed as dist
 
 from data_modules import BrainDataModule
 from data_modules.cache import cache_root
-from data_modules.datasets import datamodule_for
 from data_modules.errors import InputError
 from hypbrena import terminal
 from hypbrena.extras import require
+from hypbrena.fitting.base_run import check_base
 from hypbrena.fitting.cluster import rank
 from hypbrena.fitting.conclusion import conclude, show
 from hypbrena.fitting.configs import Arguments
 from hypbrena.fitting.errors import stoppable
 from hypbrena.fitting.experiment import Experiment
-from hypbrena.fitting.stored import check_base, on_top_of
 from hypbrena.fitting.training import train
 from hypbrena.report.publish import publish_pooled
 from hypbrena.runs.folder import Run
@@ -30,11 +29,8 @@ log = logging.getLogger(__name__)
 def parse(
     arguments: Arguments, datamodule: type[BrainDataModule] | None = None
 ) -> Experiment:
-    """The experiment that `fit`'s arguments describe. No data is read yet."""
-    argv, root, base, trust = arguments
-    datamodule = datamodule or (datamodule_for(root) if root else BrainDataModule)
-    experiment = Experiment(on_top_of(base, argv, trust) if base else argv, datamodule)
-    # The backbone runs on the trainer's device.
+    """The experiment with its trainer, on whose device the backbone runs."""
+    experiment = Experiment.of(arguments, datamodule)
     experiment.trainer, _ = experiment.new_trainer()
     experiment.data.trainer = experiment.trainer
     return experiment

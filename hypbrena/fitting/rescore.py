@@ -14,10 +14,10 @@ from hypbrena.fitting.experiment import Experiment
 from hypbrena.fitting.hardware import PRECISIONS
 from hypbrena.fitting.stored import stored_options
 from hypbrena.report.publish import publish
-from hypbrena.runs import results
 from hypbrena.runs.checkpoints import read_checkpoint
 from hypbrena.runs.folder import Run
 from hypbrena.runs.rankings import rankings, write_rankings
+from hypbrena.runs.scores import record_test
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,10 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
     )
     run.check_fingerprint(experiment.fingerprint())
 
-    data, folder = experiment.data, run.checkpoints
-    if args.command != "validate" and outcome["protocol"]["refit"]:
-        data, folder = data.without_validation(), run.refit
     side = "val" if args.command == "validate" else "test"
-    task = experiment.restored(read_checkpoint(folder / "best.ckpt"))
+    refit = side == "test" and outcome["protocol"]["refit"]
+    data = experiment.data.without_validation() if refit else experiment.data
+    task = experiment.restored(read_checkpoint(run.best(refit)))
     evaluation = experiment.evaluate(task, data, side)
 
     if args.command == "predict":
@@ -64,5 +63,5 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
     show_scores("Validation" if side == "val" else "Test", scores, data.simulated)
     if side == "test" and "mean" not in outcome and only_moved:
         with run.locked():
-            publish(run, outcome | results.record_test(run, evaluation, data), task, data)
+            publish(run, outcome | record_test(run, evaluation, data), task, data)
         log.info(f"Added the test scores to {run.results}")

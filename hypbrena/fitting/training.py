@@ -44,7 +44,7 @@ def train(
             raise InputError(
                 "This model shares nothing between subjects. Fit it without --base."
             )
-        trained = read_checkpoint(Run(Path(config.base)).checkpoints / "best.ckpt")
+        trained = read_checkpoint(Run(Path(config.base)).best())
         task.inheritance = Inheritance(trained, config.freeze)
     folder, metrics = run.checkpoints, run.metrics
     overrides = {"default_root_dir": config.trainer.default_root_dir or run.path}

@@ -31,9 +31,9 @@ def publish(
         gather(run.path, outcome, task, data)
 
 
-def publish_pooled(run: Run, outcome: Mapping[str, Any], figures: bool = True) -> None:
+def publish_pooled(run: Run, outcome: Mapping[str, Any]) -> None:
     """The same for a cross-validated run, whose folds are finished."""
-    with _publishing(run, outcome, figures):
+    with _publishing(run, outcome, figures=True):
         pass
 
 

@@ -57,6 +57,10 @@ class Run:
         """One fold of a cross-validated run, counted from 1."""
         return Run(self.path / "folds" / str(number))
 
+    def best(self, refit: bool = False) -> Path:
+        """The checkpoint of the weights that validation chose, or else of their refit."""
+        return (self.refit if refit else self.checkpoints) / "best.ckpt"
+
     def scores(self, subject: str) -> Path:
         """The file of a subject's test scores."""
         return self.path / "scores" / f"{subject}.npz"

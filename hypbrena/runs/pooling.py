@@ -9,7 +9,7 @@ import torch
 
 from hypbrena.metrics import NWayRetrieval, chance
 from hypbrena.runs.folder import Run
-from hypbrena.runs.results import permutation_test
+from hypbrena.runs.scores import permutation_test
 
 
 def pool(folds: Sequence[Run]) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def token_shape(data: BrainDataModule) -> tuple[int, int]:
 
 
 def _layers(data: BrainDataModule) -> int:
-    return len(data.layer) if isinstance(data.layer, list) else 1
+    return find_backbone(data.backbone).count_layers(data.layer)
 
 
 def _need(job: Job, caches: dict[str, int]) -> Need | None:

@@ -4,17 +4,13 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from data_modules.datasets import datamodule_for
 from hypbrena.fitting.configs import arrange
 from hypbrena.fitting.experiment import Experiment
-from hypbrena.fitting.stored import on_top_of
 
 
 def experiment(arguments: Sequence[str]) -> Experiment:
     """The parsed arguments. No data is read yet."""
-    argv, root, base, trust = arrange(arguments)
-    assert root is not None
-    return Experiment(on_top_of(base, argv, trust) if base else argv, datamodule_for(root))
+    return Experiment.of(arrange(arguments))
 
 
 def first_fold(parsed: Experiment, arguments: Sequence[str]) -> Experiment:

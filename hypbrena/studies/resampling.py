@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import hypergeom
 
 from data_modules.errors import reading
+from hypbrena.n_way import TOP_K, top_k
 from hypbrena.runs.folder import Run
 
 REPLICATES = 1000
@@ -39,22 +39,15 @@ def image_weights(names: tuple[str, ...]) -> np.ndarray:
     return weights / weights.sum(1, keepdims=True)
 
 
-@lru_cache(maxsize=8)
-def _top_k(others: int, n_way: int) -> np.ndarray:
-    """The chance of a hit, by k from 1 to 5 and by the number of rivals."""
-    met = hypergeom.logpmf(np.arange(5)[:, None], others, np.arange(others + 1), n_way - 1)
-    return np.exp(met).cumsum(0)
-
-
 def image_values(scores: np.ndarray, n_way: int) -> dict[str, np.ndarray]:
     """Each image's part in `NWayRetrieval`'s scores, whose mean they are."""
     right, others = scores.diagonal(), len(scores) - 1
     beats = scores >= right[:, None]
     rivals = {"brain_to_image": beats.sum(1), "image_to_brain": (scores >= right).sum(0)}
-    hits = _top_k(others, n_way)
+    hits = dict(zip(TOP_K, top_k(others, n_way), strict=True))
     values: dict[str, np.ndarray] = {}
     for direction, own in rivals.items():
-        values |= {f"{direction}_top{k}": hits[k - 1, own - 1] for k in (1, 5)}
+        values |= {f"{direction}_top{k}": hits[k][own - 1] for k in TOP_K}
     # Two-way accuracy is a mean over pairs, in which an image is also a distractor.
     lost = (beats.sum(1) + beats.sum(0) - 2) / others
     return values | {"two_way": 1 - lost + lost.mean() / 2}
