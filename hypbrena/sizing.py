@@ -66,7 +66,12 @@ class Estimate(NamedTuple):
     @property
     def disk(self) -> int:
         """`best.ckpt` and `last.ckpt`, which holds the best weights too."""
-        return 3 * self.weights + self.moments
+        return self.weights + self.last
+
+    @property
+    def last(self) -> int:
+        """`last.ckpt` alone. While one is written, the two before it are there too."""
+        return 2 * self.weights + self.moments
 
 
 def size(count: float) -> str:

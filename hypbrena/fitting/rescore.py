@@ -33,7 +33,8 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
     device, precision = outcome["device"], outcome["precision"]
     # Any other value there could name a class for the parser to import.
     usable = ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
-    if device in usable and precision in PRECISIONS:
+    same = changed.get("trainer.accelerator", device) == device
+    if same and device in usable and precision in PRECISIONS:
         options["trainer"] = {"accelerator": device, "precision": precision}
     root = Path(changed.get("data.root") or str(options["data"].get("root"))).expanduser()
     flags = [f"--{key}={value}" for key, value in changed.items()]
@@ -61,7 +62,11 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
         return
     scores = evaluation.summary()
     show_scores("Validation" if side == "val" else "Test", scores, data.simulated)
-    if side == "test" and "mean" not in outcome and only_moved:
+    if side == "val" or "mean" in outcome:
+        return
+    if not only_moved:
+        log.info("These scores are not stored, as options differ from the run's own.")
+    else:
         with run.locked():
             publish(run, outcome | record_test(run, evaluation, data), task, data)
         log.info(f"Added the test scores to {run.results}")

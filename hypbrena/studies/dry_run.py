@@ -117,7 +117,8 @@ def _need(job: Job, caches: dict[str, int]) -> Need | None:
         return None
     copies = data.fold_count * (2 if parsed.config.refit else 1)
     kept = {"all": found.disk, "best": found.weights, "none": 0}[job.keep]
-    return Need(found.parameters, found.step, held, copies * kept, copies * found.disk)
+    peak = copies * found.disk + 2 * found.last
+    return Need(found.parameters, found.step, held, copies * kept, peak)
 
 
 def show_needs(jobs: Sequence[Job]) -> None:

@@ -162,7 +162,8 @@ def test_a_dry_run_writes_nothing_and_foresees_the_disk(study, capsys, cache):
     assert not out.exists()
     study(text, wide)
     for found, files in (
-        ("need about", out.rglob("*.ckpt")),
+        # While a checkpoint is written, the two before it are there too.
+        ("need about", [*out.rglob("*.ckpt"), *2 * [next(out.rglob("last.ckpt"))]]),
         ("take about", cache.rglob("*.npy")),
     ):
         taken = sum(file.stat().st_size for file in files) / 1e6
