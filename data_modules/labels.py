@@ -16,6 +16,7 @@ from data_modules.digests import file_digest
 from data_modules.errors import InputError, fault, listed, reading
 from data_modules.images import ImageFolder
 from data_modules.readers.base import Layout
+from data_modules.readers.nsd.design import find_file
 from data_modules.readers.nsd.paths import ADDRESS, COCO_ADDRESS, TABLE
 from data_modules.readers.tables import NO_VALUE, read_table
 
@@ -112,7 +113,9 @@ def _find(name: str, folders: Sequence[Path], remedy: str) -> Path:
 
 def _coco(root: Path, images: Sequence[str], annotations: Path | None) -> LabelTable:
     given = [annotations, annotations / "annotations"] if annotations else []
-    table = _find(Path(TABLE).name, [*given, (root / TABLE).parent, root], _GET_TABLE)
+    table = find_file(TABLE, root, annotations) or _find(
+        Path(TABLE).name, [*given, (root / TABLE).parent, root], _GET_TABLE
+    )
     usual = [root / "annotations", root / "nsddata_stimuli/stimuli/nsd/annotations", root]
     files = {
         s: _find(f"instances_{s}.json", given + usual, _GET_COCO) for s in _COCO_SPLITS

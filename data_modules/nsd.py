@@ -39,7 +39,6 @@ class NSDDataModule(BrainDataModule):
             )
         if isinstance(layout, NSDLayout):
             layout.options = Options(self.sessions, rois, self.annotations_path)
-            layout.limits_sessions = True
         elif rois != (GENERAL,):
             raise InputError(
                 f"--data.roi is {written}, but the {layout.name} layout has no regions. "

@@ -19,12 +19,10 @@ from data_modules.readers.new_responses import (
     in_model_order,
     read_new,
 )
-from data_modules.readers.plain.file_names import label
+from data_modules.readers.plain.file_names import SESSION, bare, label
 from data_modules.readers.plain.listings import SPLIT_WORDS
 from data_modules.readers.plain.sources import NO_IMAGE, check_array
 from data_modules.subjects import select_subjects
-
-_CHUNK = 256
 
 
 class Prepared(NamedTuple):
@@ -146,6 +144,14 @@ class Preparer:
         name = self._spellings.find(written)
         return self._own.known.names[name] if name else written
 
+    def _sessions(self, written: list[str]) -> np.ndarray:
+        """The run's names for sessions, of which `ses-01` and `1` are the same."""
+        scalings = filter(None, (self._own.scaling, self._own.intake.whitening))
+        known = [str(name) for scaling in scalings for name in scaling.sessions]
+        alike = {bare(name, SESSION): name for name in known}
+        names = {s: alike.get(bare(s, SESSION), s) for s in set(written) - set(known)}
+        return np.array([names.get(name, name) for name in written])
+
     def _sides(self, images: list[str], stated: list[str] | None) -> list[str]:
         known = self._own.known
         if digest(images) == known.trials:
@@ -155,7 +161,7 @@ class Preparer:
 
     def _finish(self, new: NewTrials, split: str | None) -> Prepared:
         own, recipe = self._own, self._own.recipe
-        sessions, usable = np.array(new.sessions), np.array(new.faults) == ""
+        sessions, usable = self._sessions(new.sessions), np.array(new.faults) == ""
         spelled = {name: self._name(name) for name in set(new.images or ())}
         images = [spelled[name] for name in new.images or ()]
         if split:
@@ -179,20 +185,15 @@ class Preparer:
             groups = [each[:most] for each in store.repeats(np.array(images), rows)]
             names = [images[each[0]] for each in groups]
         else:
-            groups = np.array_split(rows, 1 + len(rows) // _CHUNK)
+            groups = list(rows[:, None])
             names = [f"row {row + 1}" for row in rows]
         ends = np.cumsum([len(block) for block in new.blocks])
         parts = np.split(rows, rows.searchsorted(ends))
         for source, part in zip(new.sources, parts[:-1], strict=False):
             if len(part):
                 check_units(own, values, sessions, part, source)
-        chunks = [
-            store.model_rows(
-                values[g], sessions[g], own.scaling, recipe.shape, [len(g)] * bool(images)
-            )
-            for g in groups
-        ]
-        return Prepared(np.concatenate(chunks), names)
+        chunks = store.model_chunks(values, sessions, groups, own.scaling, recipe.shape)
+        return Prepared(np.concatenate(list(chunks)), names)
 
 
 def _as_array(responses: Any) -> np.ndarray:

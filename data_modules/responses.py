@@ -45,10 +45,6 @@ class Responses(DataOptions):
     def selection(self) -> Selection:
         """The chosen subjects' trials and the split."""
         layout = self.open_layout()
-        if self.sessions and layout.dataset == "nsd" and not layout.limits_sessions:
-            log.info(
-                "--data.sessions applies to NSD's own layouts. This data is used whole."
-            )
         fractions = self.train_fraction, self.val_fraction, self.test_fraction
         shares = Shares(*fractions, self.split_seed, self.split_version)
         folds = Folds(self.folds, self.fold) if self.folds else None
@@ -58,7 +54,13 @@ class Responses(DataOptions):
                 "test those would leak. Leave out --data.folds."
             )
         inherited = self.inherited or {}
-        return select(layout, self.subjects, self.held_out, inherited, shares, folds)
+        found = select(layout, self.subjects, self.held_out, inherited, shares, folds)
+        most = max(len(set(table.sessions)) for table in found.tables.values())
+        if self.sessions and most > self.sessions:
+            log.info(
+                "--data.sessions applies to NSD's own layouts. This data is used whole."
+            )
+        return found
 
     @property
     def fold_count(self) -> int:

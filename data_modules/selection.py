@@ -146,7 +146,7 @@ def select(
     """
     chosen, unseen = _choose(layout, wanted, held_out, list(inherited))
     peers = layout.subjects() if layout.shares_training_images else chosen
-    tables = {subject: layout.trials(subject) for subject in peers}
+    tables = {subject: _table(layout, subject, subject in chosen) for subject in peers}
     names = sorted({name for table in tables.values() for name in table.images})
     identity = dict(zip(names, layout.images.identities(names), strict=True))
     tables = _merge_copies(tables, identity)
@@ -177,6 +177,18 @@ def select(
         folds,
         protocol,
     )
+
+
+def _table(layout: Layout, subject: str, chosen: bool) -> Trials:
+    try:
+        return layout.trials(subject)
+    except InputError as error:
+        if chosen:
+            raise
+        raise InputError(
+            f"{error} {subject} is not chosen, but its table is read so that all subjects "
+            "share one split. You can also move its folder out of the data set."
+        ) from None
 
 
 def _copies(identity: Mapping[str, str]) -> dict[str, str]:

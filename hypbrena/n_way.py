@@ -1,4 +1,4 @@
-"""The exact chance of a hit among N candidates. Reports need it too, and import no torch."""
+"""The exact chance of a hit among N candidates, which reports get without torch."""
 
 from functools import lru_cache
 

@@ -45,7 +45,8 @@ class Cleaning:
     def references(self) -> list[str]:
         """The channels whose mean is subtracted; none for the average of all."""
         given = self.reference or []
-        names = [n.strip() for n in (given.split(",") if isinstance(given, str) else given)]
+        pieces = given.split(",") if isinstance(given, str) else given
+        names = list(filter(None, map(str.strip, pieces)))
         return [] if [name.casefold() for name in names] == ["average"] else names
 
     def check(self, kinds: set[str], source: object) -> None:

@@ -164,6 +164,11 @@ def whole_epoching(
             f"An epoch of {baseline + end:g} s at {recorded:g} Hz has more than "
             f"{MOST_SAMPLES:,} samples. Give --data.window in seconds, or downsample first."
         )
+    if round(baseline * recorded) < 1:
+        raise InputError(
+            f"--data.baseline is {baseline:g} s, less than a sample at {recorded:g} Hz. "
+            f"Set it to at least {1 / recorded:.2g}."
+        )
     count = int((end - start) * rate + 1e-6)
     while len((how := eeg.epoching(recorded, rate, start, end, baseline)).times) < count:
         end += 1 / rate

@@ -121,7 +121,6 @@ class Layout(ABC):
             common, so that one's split depends on the other's table.
         normalised: How the publisher has normalised the responses, if at all. Results
             record it, so it says whether test data went into that.
-        limits_sessions: Whether it has been told how many scan sessions to use.
         images: The stimuli.
     """
 
@@ -130,7 +129,6 @@ class Layout(ABC):
     dataset: ClassVar[str | None] = None
     shares_training_images: ClassVar[bool] = True
     normalised: ClassVar[str | None] = None
-    limits_sessions = False
     images: Images
 
     def __init__(self, root: Path, images: Path | None = None) -> None:

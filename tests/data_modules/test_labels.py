@@ -107,3 +107,9 @@ def test_cells_that_would_become_a_false_label_are_refused(plain):
             read("cat", cell)
     with pytest.raises(InputError, match="line 2: 'na' would count as a label"):
         read("NA", "cat")
+
+
+def test_the_table_may_lie_below_the_given_folder_as_in_the_download(nsd, coco):
+    (below := coco / "nsddata/experiments/nsd").mkdir(parents=True)
+    shutil.move(coco / "nsd_stim_info_merged.csv", below)
+    assert labels(nsd, ["00005"], coco) == [["toothbrush"]]

@@ -286,3 +286,21 @@ def test_epochs_go_by_name_and_arrays_by_the_subjects_own_order(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             preparer.prepare(responses)
+
+
+@pytest.mark.parametrize("trained", ["ses-0{}", "{}", "Session {}"])
+def test_a_session_is_known_however_it_is_spelled(trained, tmp_path):
+    root = write_plain(tmp_path / "data", images=100)
+    rows = (f"{i % 100:02d}.png,{trained.format(1 + i // 100)}" for i in range(200))
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,session", *rows]))
+    responses = np.load(root / "sub-01/responses.npy")
+    responses[:100] += 5
+    np.save(root / "sub-01/responses.npy", responses)
+    np.save(new := tmp_path / "sub-01_ses-01_new.npy", responses[:100])
+    BrainDataModule(root).export(1, tmp_path / "statistics")
+    preparer = Preparer.load(tmp_path / "statistics")
+    own = preparer.read(new).responses
+    assert abs(own.mean()) < 0.1
+    for name in (1, "01", "ses-1", "session_01"):
+        spelled = preparer.prepare(responses[:100], sessions=[name] * 100)
+        np.testing.assert_array_equal(spelled.responses, own)

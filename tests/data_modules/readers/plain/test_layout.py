@@ -96,3 +96,18 @@ def test_arrays_of_the_wrong_kind_are_refused_and_pickles_are_not_run(plain, tra
         with pytest.raises(InputError, match=r"responses\.npy.*\(trials, voxels\)"):
             Plain(plain).responses("sub-01")
     assert not trap.path.exists()
+
+
+def test_an_unchosen_subject_with_no_table_is_explained(plain):
+    (plain / "sub-09").mkdir()
+    with pytest.raises(InputError, match=r"sub-09 is not chosen.*move its folder"):
+        BrainDataModule(plain, subjects=1).describe()
+
+
+@pytest.mark.parametrize(("sessions", "told"), [(1, True), (2, False)])
+def test_a_limit_on_sessions_is_not_ignored_in_silence(
+    nsd_plain, sessions, told, messages, caplog
+):
+    caplog.set_level("INFO", "data_modules")
+    BrainDataModule(nsd_plain, sessions=sessions).describe()
+    assert any("used whole" in text for text in messages) == told

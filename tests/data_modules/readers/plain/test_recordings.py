@@ -351,3 +351,11 @@ def test_runs_whose_epochs_are_all_rejected_are_no_copies_and_are_named(tmp_path
         InputError, match=r"'val' of fold 3.*from sub-01_task-view_run-4_eeg"
     ):
         BrainDataModule(root, reject=500, folds="runs", fold=3).describe()
+
+
+def test_a_baseline_needs_one_sample(tmp_path):
+    root = write_stream(tmp_path / "data")
+    with pytest.raises(InputError, match="less than a sample") as refused:
+        BrainDataModule(root, baseline=0.001).describe()
+    advised = float(str(refused.value).split()[-1].rstrip("."))
+    assert BrainDataModule(root, baseline=advised).describe()["times"]["first"] == 0
