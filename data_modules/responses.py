@@ -60,6 +60,8 @@ class Responses(DataOptions):
             log.info(
                 "--data.sessions applies to NSD's own layouts. This data is used whole."
             )
+        if found.has_stated_split and self.test_fraction != DataOptions.test_fraction:
+            log.info("The data names its test images, so --data.test_fraction is not used.")
         return found
 
     @property

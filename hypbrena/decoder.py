@@ -12,7 +12,7 @@ from torch import Tensor
 from data_modules import Batch, Preparer
 from data_modules.errors import InputError, check_range
 from data_modules.gallery import Gallery, Stimuli
-from hypbrena.fitting.errors import parser_error
+from hypbrena.fitting.complaints import parser_error
 from hypbrena.fitting.hardware import products_for
 from hypbrena.fitting.stored import stored_options
 from hypbrena.objectives import Pairs

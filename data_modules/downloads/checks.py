@@ -76,8 +76,11 @@ def _open_as(path: Path, suffix: str) -> None:
         raise ValueError("it is a web page")
 
 
-def mismatch(path: Path, suffix: str, size: int, checksum: Checksum | None) -> str | None:
-    """What is wrong with the file, if anything, as the end of a sentence about it."""
+def mismatch(path: Path, own: Path, size: int, checksum: Checksum | None) -> str | None:
+    """What is wrong with the file, if anything, as the end of a sentence about it.
+
+    `own` is the name that it has on the server.
+    """
     if not path.is_file():
         return "is not a file"
     if (found := path.stat().st_size) != size:
@@ -88,12 +91,12 @@ def mismatch(path: Path, suffix: str, size: int, checksum: Checksum | None) -> s
         name = checksum.algorithm.upper()
         return f"has the {name} {digest}, where the server lists {checksum.value}"
     try:
-        with reading(path, f"a {suffix} file", ""):
-            _open_as(path, suffix)
+        with reading(path, f"a {own.suffix} file", ""):
+            _open_as(path, own.suffix)
     except InputError as error:
         return str(error).removeprefix(f"{path} ").rstrip(". ")
-    if suffix in (".hdf5", ".mat", ".npy"):
+    if own.suffix in (".hdf5", ".mat", ".npy"):
         log.warning(
-            f"The server has no checksum for {path.name}. It has the right size, and opens."
+            f"The server has no checksum for {own.name}. It has the right size, and opens."
         )
     return None

@@ -31,8 +31,7 @@ class _Job(NamedTuple):
         return self.part.stat().st_size if self.part.exists() else 0
 
     def mismatch(self, path: Path) -> str | None:
-        suffix = Path(self.item.path).suffix
-        return mismatch(path, suffix, self.remote.size, self.remote.checksum)
+        return mismatch(path, Path(self.item.path), self.remote.size, self.remote.checksum)
 
     def discard(self, why: object) -> InputError:
         self.part.unlink()

@@ -69,7 +69,7 @@ def _open(args: argparse.Namespace) -> "Responses":
     try:
         options = parser.parse_args([f"--{key}={value}" for key, value in given.items()])
     except jsonargparse.ArgumentError as error:
-        from hypbrena.fitting.errors import parser_error
+        from hypbrena.fitting.complaints import parser_error
 
         raise parser_error(error) from None
     return kind(root, **options.data.as_dict())

@@ -1,6 +1,5 @@
-"""What the parser and the trainer raise, as messages for the user."""
+"""The trainer's faults and interruptions, as messages for the user."""
 
-import re
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +8,6 @@ from typing import Any
 
 import lightning
 import torch
-from jsonargparse import ArgumentError
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch.distributed import DistError
@@ -17,18 +15,7 @@ from torch.distributed import DistError
 from data_modules.errors import InputError, check_range, first_line
 from hypbrena import terminal
 from hypbrena.fitting.cluster import rank
-
-_PARSER_INTERNALS = r"Subtypes:|Errors:|Given value|Does not validate|.*class 'NoneType'"
-
-
-def parser_error(error: ArgumentError) -> InputError:
-    """The parser's complaint, without its account of the types that it tried."""
-    lines = (line.strip(" -") for line in str(error).splitlines())
-    told = dict.fromkeys(x for x in lines if x and not re.match(_PARSER_INTERNALS, x))
-    return InputError(
-        f"{' '.join(told)}\n`hypbrena fit --data.root DIR --help` lists the "
-        "options for that data."
-    )
+from hypbrena.runs.folder import Run
 
 
 def check_trainer(options: Mapping[str, Any]) -> None:
@@ -73,10 +60,15 @@ def trainer_errors() -> Iterator[None]:
 
 
 @contextmanager
-def stoppable(run: Path) -> Iterator[None]:
+def stoppable(run: Run) -> Iterator[None]:
     """End with the signal's usual status. For SIGTERM, Lightning would give 0."""
     try:
         yield
     except (SystemExit, KeyboardInterrupt) as stop:
-        terminal.say(f"Stopped. To go on, repeat the command with --out {run}")
+        if run.identity.exists():
+            terminal.say(f"Stopped. To go on, repeat the command with --out {run.path}")
+        else:
+            terminal.say(
+                "Stopped before the first checkpoint, so only the caches are kept."
+            )
         raise SystemExit(143 if isinstance(stop, SIGTERMException) else 130) from None

@@ -23,9 +23,10 @@ from data_modules.digests import file_digest
 from data_modules.errors import InputError, check_range
 from data_modules.places import anchored, unplaced
 from hypbrena.fitting.base_run import on_top_of
+from hypbrena.fitting.complaints import parser_error
 from hypbrena.fitting.configs import Arguments, presets
 from hypbrena.fitting.defaults import with_own_defaults
-from hypbrena.fitting.errors import check_trainer, parser_error, trainer_errors
+from hypbrena.fitting.errors import check_trainer, trainer_errors
 from hypbrena.fitting.hardware import choose_hardware, products_for
 from hypbrena.fitting.part_help import show_part_help
 from hypbrena.runs.folder import FORMAT, Run, check_format
@@ -147,7 +148,7 @@ class Experiment(LightningCLI):
             show_part_help(args)
             self.config = parser.parse_args(with_own_defaults(parser, args))
         except ArgumentError as error:
-            raise parser_error(error) from None
+            raise parser_error(error, parser._option_string_actions) from None
         check_format(Path("The configuration"), self.config.format)
         if self.config.refit is None:
             self.config.refit = self.config.get("data.train_fraction") == 1

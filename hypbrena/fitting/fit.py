@@ -47,7 +47,7 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
         terminal.mute()
     if experiment.config.wandb:
         require("wandb", "--wandb", "wandb")
-    with stoppable(run.path):
+    with stoppable(run):
         if data.folds and data.fold is None:
             _cross_validate(experiment, _folds(experiment, arguments), run)
         elif not _is_finished(experiment, run, experiment.fingerprint()):

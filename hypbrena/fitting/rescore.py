@@ -60,7 +60,7 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
             f"Wrote the matches for {'simulated ' * data.simulated}responses to {path}"
         )
         return
-    scores = evaluation.summary()
+    scores = evaluation.summary() | {"data": outcome["data"]}
     show_scores("Validation" if side == "val" else "Test", scores, data.simulated)
     if side == "val" or "mean" in outcome:
         return

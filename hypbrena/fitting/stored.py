@@ -9,8 +9,8 @@ from hypbrena import baselines, encoders, geometry, objectives, tasks
 from hypbrena.fitting.configs import check_yaml
 from hypbrena.runs.folder import Run, check_format
 
-_OWN_CLASSES = {
-    f"{package.__name__}.{name}"
+OWN_CLASSES = {
+    f"{package.__name__}.{name}": getattr(package, name)
     for package in (baselines, encoders, geometry, objectives, tasks)
     for name in package.__all__
 }
@@ -25,7 +25,7 @@ def _strings(tree: object) -> list[str]:
 
 def foreign_names(model: dict[str, Any]) -> list[str]:
     """All text in a model's options but the package's classes. The parser may import it."""
-    return [text for text in _strings(model) if text not in _OWN_CLASSES]
+    return [text for text in _strings(model) if text not in OWN_CLASSES]
 
 
 def stored_options(run: Run, trust: bool) -> dict[str, Any]:

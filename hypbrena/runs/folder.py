@@ -84,6 +84,8 @@ class Run:
 
     def outcome(self) -> dict[str, Any]:
         """The results of a finished run that has a model of its own."""
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file. Name the folder of a finished run.")
         outcome = self.read(self.results)
         if "folds" in outcome:
             raise InputError(
@@ -110,9 +112,10 @@ class Run:
         """Refuse a folder that holds another run, or anything else."""
         if not self.identity.exists():
             if self.path.is_file() or any(self.path.glob("[!.]*")):
+                what = "is a file" if self.path.is_file() else "holds files"
                 raise InputError(
-                    f"{self.path} holds files, and is not a run. Give --out a new or "
-                    "empty folder."
+                    f"{self.path} {what}, and is not a run. Give --out a new or empty "
+                    "folder."
                 )
             return
         stored = self.settings()
@@ -141,8 +144,8 @@ class Run:
         ]:
             raise InputError(
                 f"{self.path} was made with other content: the fingerprint of "
-                f"{listed(changed)} has changed. Restore the files, or start a new run "
-                "in another folder."
+                f"{listed(changed)} has changed. Check that --data.root is the run's own "
+                "data, and restore its files, or start a new run in another folder."
             )
 
     @contextmanager

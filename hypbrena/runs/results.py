@@ -31,7 +31,8 @@ def table(side: str, scores: Mapping[str, Any]) -> Table:
     """An `Evaluation.summary` of the split `side` as a table."""
     rows = dict(scores["subjects"])
     if len(rows) > 1:
-        rows["mean"] = scores["mean"]
+        inherited = scores.get("data", {}).get("inherited")
+        rows["mean of the new" if inherited else "mean"] = scores["mean"]
     if "without_local" in scores:
         rows["global alone"] = scores["without_local"]["mean"]
     rows["chance"] = scores["chance"]

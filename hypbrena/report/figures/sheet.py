@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -34,10 +34,20 @@ def write_sheet(
     for row, (_, shown, rank, matches) in enumerate(rows):
         y, told = _TOP + row * down, f"\nits image ranks {rank:,}" if rank else ""
         below = y + high + 23
-        write(_LEFT // 2, y + high // 2 if high else below, short(shown, 24) + told, medium)
+        write(
+            _LEFT // 2,
+            y + high // 2 if high else below,
+            short(PurePath(shown).name, 24) + told,
+            medium,
+        )
         for place, (name, score) in enumerate(matches[:MATCHES]):
             x = _LEFT + place * _ACROSS
-            write(x + PIXELS // 2, below, f"{short(name, 19)}\n{score:.3g}", small)
+            write(
+                x + PIXELS // 2,
+                below,
+                f"{short(PurePath(name).name if gallery else name, 19)}\n{score:.3g}",
+                small,
+            )
             if gallery:
                 picture = gallery.images.load(name)
                 sheet.paste(ImageOps.pad(picture, (PIXELS, PIXELS), color="white"), (x, y))

@@ -440,3 +440,20 @@ def test_the_recipe_refits_unless_that_would_spoil_a_learning_curve(
     run = fit(plain, tmp_path / "run", f"--data.train_fraction={share}", base=base)
     assert read_results(run)["protocol"]["refit"] == refit
     assert torch.load(run / "checkpoints/best.ckpt")["shapes"]["layers"] == 1
+
+
+def test_a_stop_before_the_first_checkpoint_promises_no_resuming(
+    fit, plain, tmp_path, monkeypatch, capsys
+):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("hypbrena.fitting.fit.train", interrupt)
+    with pytest.raises(SystemExit, match="130"):
+        fit(plain, tmp_path / "run")
+    assert "Stopped before the first checkpoint" in capsys.readouterr().out
+
+
+def test_a_test_fraction_that_cannot_apply_is_pointed_out(fit, plain, tmp_path, capsys):
+    fit(plain, tmp_path / "run", "--data.test_fraction=0.5")
+    assert "--data.test_fraction is not used" in capsys.readouterr().out
