@@ -1,5 +1,6 @@
 """A subject's new responses, prepared as a finished run prepared its own."""
 
+import logging
 from collections.abc import Sequence, Sized
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -22,7 +23,10 @@ from data_modules.readers.new_responses import (
 from data_modules.readers.plain.file_names import SESSION, bare, label
 from data_modules.readers.plain.listings import SPLIT_WORDS
 from data_modules.readers.plain.sources import NO_IMAGE, check_array
-from data_modules.subjects import select_subjects
+from data_modules.readers.plain.subject_files import files_in
+from data_modules.subjects import is_same, select_subjects, subject_in
+
+log = logging.getLogger(__name__)
 
 
 class Prepared(NamedTuple):
@@ -44,7 +48,9 @@ class Preparer:
         shape: The shape of one trial in an array of the voxels or channels in use.
     """
 
-    def __init__(self, exported: Exported) -> None:
+    def __init__(self, exported: Exported, others: Sequence[str] = ()) -> None:
+        """`others` are the run's other subjects, whose files are refused."""
+        self._others = others
         self._own, self.subject, self.shape = exported, exported.subject, exported.shape
         self._spellings = Spellings(
             exported.known.names, Path("the run"), ("images", "stimuli")
@@ -79,7 +85,8 @@ class Preparer:
                 f"The subject is {subject or 'not named'}, but the run has "
                 f"{listed(present, 20)}. Name one of those."
             ) from None
-        return cls(Exported.read(folder, name, tuple(shape) if shape else None))
+        exported = Exported.read(folder, name, tuple(shape) if shape else None)
+        return cls(exported, [other for other in present if other != name])
 
     def read(
         self, file: str | Path, table: str | Path | None = None, split: str | None = None
@@ -98,10 +105,25 @@ class Preparer:
             raise InputError(f"The split is '{split}'. Write train, val or test.")
         split = split and SPLIT_WORDS[split.casefold()]
         listing = Path(table).expanduser() if table else None
-        new = read_new(
-            Path(file).expanduser(), listing, self._own.intake, self.shape, split
-        )
+        place = self._own_part(Path(file).expanduser())
+        new = read_new(place, listing, self._own.intake, self.shape, split)
         return self._finish(new, split)
+
+    def _own_part(self, place: Path) -> Path:
+        """`place` or, of a data set, this subject's folder. No other's may mix in."""
+        if (place / self.subject).is_dir():
+            return place / self.subject
+        files = files_in(place) if place.is_dir() else [place]
+        named = sorted(set(filter(None, map(subject_in, files))))
+        strangers = [name for name in named if not is_same(name, self.subject)]
+        if strangers and (named[1:] or any(is_same(named[0], s) for s in self._others)):
+            raise InputError(
+                f"{place} holds responses of {listed(named)}, but the subject is "
+                f"{self.subject}. Name one subject's own file or folder, and that subject."
+            )
+        if strangers:
+            log.warning(f"{place} names {named[0]}, but is read as {self.subject}'s.")
+        return place
 
     def prepare(
         self,

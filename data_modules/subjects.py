@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from data_modules.errors import InputError, listed
 
@@ -10,6 +11,20 @@ Subjects = str | int | list[str | int] | None
 
 def _label(name: str) -> str:
     return re.sub(r"^(subject|subj|sub|s(?=\d))?[-_]?0*(?=.)", "", name.casefold())
+
+
+def subject_in(path: Path) -> str | None:
+    """The subject that a path names: by its nearest such folder, or else its file."""
+    *folders, name = path.absolute().parts[-4:]
+    for part in ([name] if path.is_dir() else []) + folders[::-1]:
+        if re.fullmatch(r"sub-.+|subj\d+", part):
+            return part
+    return found[0] if (found := re.match(r"sub-[^\W_]+|subj\d+", name)) else None
+
+
+def is_same(one: str, other: str) -> bool:
+    """Whether two names mean one subject."""
+    return _label(one) == _label(other)
 
 
 def select_subjects(wanted: Subjects, present: Sequence[str]) -> list[str]:
@@ -23,7 +38,7 @@ def select_subjects(wanted: Subjects, present: Sequence[str]) -> list[str]:
     for item in wanted if isinstance(wanted, list) else [wanted]:
         names = [item] if item in present else re.findall(r"[^,\s\[\]'\"]+", str(item))
         for name in map(str, names):
-            alike = [each for each in present if _label(each) == _label(name)]
+            alike = [each for each in present if is_same(each, name)]
             matches = [name] if name in present else alike
             if len(matches) != 1:
                 raise InputError(

@@ -156,6 +156,7 @@ def _sources(place: Path, table: Path | None) -> list[Source]:
                 f"{place} is a continuous recording. Name a table with a column 'onset', "
                 "in seconds from its start."
             )
+        log.info(f"Using the table {source.table}")
     if source.table and (own := len(source.listed.lines)) < len(source.listed.whole):
         log.info(f"Using the {own:,} rows of {source.table} that name {place.name}'s run.")
     return [source]

@@ -81,6 +81,11 @@ def _show_accuracy(
     found: Sequence[Ranking], candidates: int, run: Run, side: str | None
 ) -> None:
     known = {each.shown: each.rank_of_shown for each in found if each.rank_of_shown}
+    if not known and not found[0].shown.startswith("row "):
+        terminal.say(
+            f"The gallery has none of the images shown, such as {found[0].shown}, so there "
+            "is no accuracy to tell."
+        )
     if not known or candidates < 2:
         return
     top1, top5 = (100 * fmean(rank <= k for rank in known.values()) for k in (1, 5))
@@ -94,5 +99,7 @@ def _show_accuracy(
     if seen and not (side or "").casefold().startswith("test"):
         terminal.say(
             f"{seen:,} of those images were used in training or validation, so these are "
-            "not test scores. --split test keeps the test trials alone."
+            "not test scores."
+            + " --split test keeps the test trials alone."
+            * (seen < len(known))
         )

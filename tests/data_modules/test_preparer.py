@@ -304,3 +304,20 @@ def test_a_session_is_known_however_it_is_spelled(trained, tmp_path):
     for name in (1, "01", "ses-1", "session_01"):
         spelled = preparer.prepare(responses[:100], sessions=[name] * 100)
         np.testing.assert_array_equal(spelled.responses, own)
+
+
+def test_other_subjects_trials_never_mix_in(tmp_path, messages):
+    root = write_plain(tmp_path / "data", [(f"sub-0{i}", 6) for i in (1, 2, 3)])
+    data = BrainDataModule(root, subjects="1,2", backbone="pixels")
+    for subject in (1, 2):
+        data.export(subject, tmp_path / "statistics")
+    preparer = Preparer.load(tmp_path / "statistics", 1)
+    whole = preparer.read(root, split="test").responses
+    np.testing.assert_array_equal(whole, evaluated(data)[0])
+    shutil.copy(root / "sub-02/responses.npy", tmp_path / "sub-2_new.npy")
+    shutil.copytree(root, tmp_path / "deeper/still")
+    for place in ("data/sub-02", "data/sub-02/responses.npy", "sub-2_new.npy", "deeper"):
+        with pytest.raises(InputError, match="but the subject is sub-01"):
+            preparer.read(tmp_path / place)
+    preparer.read(root / "sub-03")
+    assert "names sub-03, but is read as sub-01's" in messages[-1]
