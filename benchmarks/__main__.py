@@ -14,7 +14,7 @@ from benchmarks import commands, images, metrics, preparing, step
 from benchmarks.data import Plain
 from benchmarks.timing import GPU, Timing
 from data_modules.files import write_json
-from hypbrena.fitting import use_huge_pages
+from hypbrena.fitting import tune_torch
 
 Measure = Callable[[Any, Path], Iterator[Timing]]
 
@@ -27,6 +27,7 @@ BENCHMARKS: dict[str, tuple[Measure, Sequence[Any]]] = {
     "streaming": (step.streaming, [step.STREAMED]),
     "fit": (commands.training, commands.FITS),
     "subjects": (commands.training, [commands.SUBJECTS]),
+    "together": (commands.together, [Plain((500,), 500, 100, 100, subjects=4)]),
     "study": (commands.study, [2, 12]),
     **{
         layout: (partial(preparing.measure, layout), sizes)
@@ -70,7 +71,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     os.environ["PYTHONWARNINGS"] = "ignore"
-    use_huge_pages()  # For the baselines too, as both sides are forked from one process.
+    tune_torch()  # For the baselines too, as both sides are forked from one process.
     for measure, sizes in map(BENCHMARKS.__getitem__, args.only):
         for size in sizes:
             print(*(timings := run(measure, size)), sep="\n", flush=True)

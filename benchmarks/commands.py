@@ -1,22 +1,26 @@
 """Whole commands, each from the start of its process to its exit."""
 
 import json
+import os
 import shutil
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from benchmarks.data import Plain
-from benchmarks.timing import CPU, DEVICE, GPU, Timing, command, timed, verdict
+from benchmarks.timing import CPU, DEVICE, GPU, Timing, clocked, command, timed, verdict
 from data_modules import BrainDataModule
 from data_modules.cache import cache_root
 from hypbrena.cli import _COMMANDS, main
 
 _SCRIPT, _BASELINE = "benchmarks.by_hand.brena", "as printed, with a DataLoader"
+_AT_ONCE = 2
 
 
 class Training(NamedTuple):
@@ -97,6 +101,25 @@ def study(runs: int, scratch: Path) -> Iterator[Timing]:
         "hypbrena", "fit", "--config=hypbrain-small", *options, f"--out={scratch}/0"
     )
     yield Timing(f"study, {runs} short runs", DEVICE, ours, runs * one, f"{runs} × one fit")
+
+
+def together(data: Plain, scratch: Path) -> Iterator[Timing]:
+    """Two fits at once on the same cores, as on a laptop or a login node."""
+    options = [*data.write(scratch / "data"), "--config=hypbrain-small"]
+    options += ["--trainer.max_epochs=2", "--trainer.accelerator=cpu"]
+    timed(main, ["prepare", *options])
+
+    def fit(out: Path) -> None:
+        command("hypbrena", "fit", *options, f"--out={out}")
+
+    def both(folder: Path) -> None:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(pool.map(fit, (folder / "first", folder / "second")))
+
+    ours = clocked(both, scratch / "ours").seconds
+    with patch.dict(os.environ, GOMP_SPINCOUNT="300000"):
+        theirs = clocked(both, scratch / "theirs").seconds
+    yield Timing("two fits at once", CPU, ours, theirs, "with OpenMP's default spinning")
 
 
 def helps(_: object, scratch: Path) -> Iterator[Timing]:

@@ -23,6 +23,7 @@ TINY = {
     "fit": commands.Training(DATA, 1, 20),
     "subjects": commands.Training(DATA._replace(subjects=2), 1, 20),
     "study": 1,
+    "together": DATA,
     **{name: 30 if "plain" in name else 100 for name in preparing.LAYOUTS},
     "features": ("test_vit", 8),
     "metrics": (12, 6),
@@ -45,6 +46,7 @@ def here(monkeypatch):
                 raise
 
     monkeypatch.setattr(timing, "_execute", execute)
+    monkeypatch.setattr(commands, "_AT_ONCE", 1)
     for module in (commands, images, preparing, step):
         monkeypatch.setattr(module, "timed", timing.clocked)
     # Figures have their own tests, and would take half of the time here.

@@ -6,19 +6,20 @@ import sys
 from importlib import import_module
 
 
-def use_huge_pages() -> None:
-    """Have torch take large tensors in pages of 2 MB, as NumPy does, once it is imported.
-
-    In pages of 4 kB, getting their memory can take a step longer than computing them.
-    """
+def tune_torch() -> None:
+    """Set what torch reads from the environment as it is imported, unless the user has."""
+    # In pages of 4 kB, getting large tensors' memory can take longer than computing them.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # An idle thread would spin 300 times as long, which starves any run on the same cores.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
 def import_libraries() -> None:
     """Import torch and Lightning without the collector, which takes a third of the time."""
     if "lightning" in sys.modules:
         return
-    use_huge_pages()
+    tune_torch()
     gc.disable()
     try:
         import_module("hypbrena.fitting.fit")

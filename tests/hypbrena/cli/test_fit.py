@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -338,10 +339,12 @@ def test_a_users_class_is_fingerprinted_and_needs_trust_to_load(
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs transparent huge pages")
-def test_a_fresh_process_fits_in_huge_pages_and_without_chatter(
+def test_a_fresh_process_has_huge_pages_brief_spinning_and_no_chatter(
     plain, tmp_path, monkeypatch
 ):
-    monkeypatch.delenv("THP_MEM_ALLOC_ENABLE", raising=False)
+    for name in ("THP_MEM_ALLOC_ENABLE", "GOMP_SPINCOUNT", "OMP_WAIT_POLICY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")
     # Only with huge pages does a large tensor start at a page's edge.
     script = (
         "import hypbrena.cli as c; c.main(); import torch; "
@@ -349,7 +352,10 @@ def test_a_fresh_process_fits_in_huge_pages_and_without_chatter(
     )
     line = ["fit", *TINY, f"--data.root={plain}", f"--out={tmp_path}/run"]
     done = subprocess.run([sys.executable, "-c", script, *line], capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.returncode == 0
+    shown = re.compile(rb"OPENMP DISPLAY ENVIRONMENT BEGIN.*?ENVIRONMENT END", re.DOTALL)
+    assert b"GOMP_SPINCOUNT = '1000'" in shown.findall(done.stderr)[0]
+    assert not shown.sub(b"", done.stderr).strip()
 
 
 def test_simulate_does_not_import_lightning(tmp_path):
