@@ -17,7 +17,7 @@ from data_modules.preparation.fmri import Statistics
 from data_modules.preparation.store import Recipe
 from data_modules.readers.base import Axes
 from data_modules.readers.intake import Intake
-from data_modules.readers.plain.volumes import Grid
+from data_modules.readers.nifti import Grid
 
 FORMAT = 1
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from data_modules.preparation.cutting import Cut
     from data_modules.preparation.eeg import Whitening
     from data_modules.readers.base import Axes
-    from data_modules.readers.plain.volumes import Grid
+    from data_modules.readers.nifti import Grid
 
 
 @dataclass(frozen=True)

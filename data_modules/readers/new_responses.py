@@ -5,12 +5,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 
-from data_modules.errors import InputError, listed, reading
+from data_modules.errors import InputError, listed
 from data_modules.readers.intake import Intake
-from data_modules.readers.nsd.volumes import read_session
+from data_modules.readers.nsd.volumes import hdf5_betas, read_session
 from data_modules.readers.plain.file_names import session_of
 from data_modules.readers.plain.listings import as_trials
 from data_modules.readers.plain.recordings import Recording
@@ -102,9 +101,8 @@ def from_mne(
 
 def _hdf5(file: Path, intake: Intake) -> np.ndarray:
     """A session of raw NSD, or MindEye2's betas."""
-    expected = "an HDF5 file with an array betas"
-    with reading(file, expected, "Use it as published."), h5py.File(file) as opened:
-        if (betas := opened["betas"]).ndim != 4 or not intake.grid:
+    with hdf5_betas(file) as betas:
+        if betas.ndim != 4 or not intake.grid:
             return check_array(betas[()], file)
         if (grid := betas.shape[:0:-1]) != intake.grid.mask.shape:
             raise InputError(

@@ -16,6 +16,7 @@ from data_modules.readers.base import Trials
 from data_modules.readers.nsd.base import NSDLayout, cached_betas, image_names, number
 from data_modules.readers.nsd.rois import GENERAL, Region
 from data_modules.readers.nsd.tars import listing, read_array, read_samples, shards
+from data_modules.readers.nsd.volumes import hdf5_betas
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +98,7 @@ class MindEye2(NSDLayout):
     @contextmanager
     def _betas(self, subject: str) -> Iterator[h5py.Dataset]:
         (path,) = self.response_files(subject)
-        expected = "an HDF5 file with floats betas, (trials, voxels)"
-        with reading(path, expected, AGAIN), h5py.File(path) as file:
-            betas = file["betas"]
+        with hdf5_betas(path, "floats of shape (trials, voxels)") as betas:
             if betas.ndim != 2 or betas.dtype.kind != "f":
                 raise ValueError(f"it holds {betas.dtype} of shape {betas.shape}")
             yield betas

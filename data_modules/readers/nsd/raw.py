@@ -13,6 +13,7 @@ from data_modules.images import ImageBrick
 from data_modules.progress import track
 from data_modules.readers.base import Trials
 from data_modules.readers.intake import Intake
+from data_modules.readers.nifti import Grid, affine_of
 from data_modules.readers.nsd.base import NSDLayout, cached_betas, image_names, number
 from data_modules.readers.nsd.design import Design, find_file, read_design
 from data_modules.readers.nsd.paths import (
@@ -40,7 +41,6 @@ from data_modules.readers.nsd.volumes import (
     read_shape,
     read_volume,
 )
-from data_modules.readers.plain.volumes import Grid, affine_of
 from data_modules.readers.tables import read_table
 from data_modules.threads import cores
 

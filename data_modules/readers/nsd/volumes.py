@@ -5,12 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
-import nibabel
 import numpy as np
-from isal import igzip
 
 from data_modules.errors import AGAIN, reading
-from data_modules.readers.plain.volumes import masked
+from data_modules.readers.nifti import masked, opened
 
 SCALE = 300
 """Integer betas are this many times the percent signal change."""
@@ -20,30 +18,24 @@ SUFFIXES = (".nii.gz", ".hdf5", ".mat")
 
 
 @contextmanager
-def _nifti(path: Path) -> Iterator[nibabel.Nifti1Image]:
-    # Inflating is most of the work, and ISA-L does it much faster than zlib.
-    with reading(path, "a gzipped NIfTI volume", AGAIN), igzip.open(path) as stream:
-        yield nibabel.Nifti1Image.from_stream(stream)
-
-
-@contextmanager
-def _hdf5(path: Path) -> Iterator[h5py.Dataset]:
-    with reading(path, "an HDF5 file with an array betas", AGAIN), h5py.File(path) as file:
+def hdf5_betas(path: Path, kind: str = "an array") -> Iterator[h5py.Dataset]:
+    """The file's `betas`. `kind` says what is expected of them."""
+    with reading(path, f"an HDF5 file with betas, {kind}", AGAIN), h5py.File(path) as file:
         yield file["betas"]
 
 
 def read_shape(path: Path) -> tuple[int, ...]:
     """(X, Y, Z), and for a session its trials too, whatever the container."""
     if path.suffix == ".gz":
-        with _nifti(path) as image:
+        with opened(path, AGAIN) as image:
             return image.shape
-    with _hdf5(path) as betas:
+    with hdf5_betas(path) as betas:
         return tuple(betas.shape[::-1])
 
 
 def read_volume(path: Path) -> np.ndarray:
     """A small NIfTI volume, (X, Y, Z)."""
-    with _nifti(path) as image:
+    with opened(path, AGAIN) as image:
         return np.asarray(image.dataobj)
 
 
@@ -59,7 +51,7 @@ def read_session(path: Path, mask: np.ndarray) -> np.ndarray:
 def _from_nifti(path: Path, mask: np.ndarray) -> np.ndarray:
     # A volume lies in the file with X fastest, and volumes follow one another.
     places = np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
-    with _nifti(path) as image:
+    with opened(path, AGAIN) as image:
         return masked(image, places)
 
 
@@ -67,7 +59,7 @@ def _from_hdf5(path: Path, mask: np.ndarray) -> np.ndarray:
     # The array is (trials, Z, Y, X) in chunks of one voxel, so only the box around each
     # slice's voxels is read.
     xs, ys, zs = np.nonzero(mask)
-    with _hdf5(path) as stored:
+    with hdf5_betas(path) as stored:
         betas = np.empty((len(stored), len(xs)), stored.dtype)
         for z in np.unique(zs):
             x, y = xs[zs == z], ys[zs == z]

@@ -15,6 +15,7 @@ from data_modules.images import ImageFolder
 from data_modules.preparation.cut_options import Wishes, plan_cut
 from data_modules.preparation.fmri import FEWEST_TRIALS
 from data_modules.progress import track
+from data_modules.readers import nifti
 from data_modules.readers.base import Axes, Layout, Timing, Trials
 from data_modules.readers.intake import Intake
 from data_modules.readers.plain import volumes
@@ -120,7 +121,7 @@ class Plain(Layout):
         if subject not in self._intakes:
             first, intake = self._own(subject)[0], Intake()
             if first.kind == VOLUMES:
-                intake = Intake(grid=volumes.Grid.read(self._mask(subject), first.file))
+                intake = Intake(grid=nifti.Grid.read(self._mask(subject), first.file))
             elif first.kind == RECORDING:
                 if len({source.continuous for source in self._own(subject)}) > 1:
                     raise InputError(
@@ -151,7 +152,7 @@ class Plain(Layout):
         intake = self.intake(subject)
         files = self._files(source)
         if intake.grid:
-            source.rows(volumes.count(source.file))
+            source.rows(nifti.count(source.file))
             files += [self._mask(subject), self._own(subject)[0].file]
 
         def build(folder: Path) -> None:

@@ -10,6 +10,13 @@ from data_modules.readers.base import Axes
 from data_modules.readers.things_eeg.base import SIDES, Block, ThingsEEG, sample_times
 
 
+def as_trials(epochs: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """(concepts, images, repeats, ...) as (trials, ...), with each trial's event code."""
+    concepts, images, repeats, *shape = epochs.shape
+    codes = np.arange(1, concepts * images + 1).repeat(repeats).tolist()
+    return epochs.reshape(-1, *shape), codes
+
+
 class NeuroBridgeThingsEEG(ThingsEEG):
     """`sub-01/train.npy` and `test.npy`, with `info.json` beside the subjects."""
 
@@ -42,10 +49,12 @@ class NeuroBridgeThingsEEG(ThingsEEG):
                     raise ValueError(
                         f"its shape is {epochs.shape}, for {len(names)} channels"
                     )
-            concepts, images, repeats, *shape = epochs.shape
-            codes = np.arange(1, concepts * images + 1).repeat(repeats).tolist()
+            epochs, codes = as_trials(epochs)
             axes = Axes(
-                names, sample_times(source, times, shape[1]), "NeuroBridge", whitening
+                names,
+                sample_times(source, times, epochs.shape[2]),
+                "NeuroBridge",
+                whitening,
             )
-            blocks.append(Block(source, side, epochs.reshape(-1, *shape), codes, axes, {}))
+            blocks.append(Block(source, side, epochs, codes, axes, {}))
         return blocks

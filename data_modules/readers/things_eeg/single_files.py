@@ -9,6 +9,7 @@ from data_modules.pickles import load_dict
 from data_modules.readers.intake import Intake
 from data_modules.readers.plain.subject_files import files_in
 from data_modules.readers.things_eeg.base import images_by_code
+from data_modules.readers.things_eeg.neurobridge import as_trials
 from data_modules.readers.things_eeg.pickled import PreprocessedThingsEEG, UBPThingsEEG
 from data_modules.readers.things_eeg.raw import cut_recording
 
@@ -41,9 +42,7 @@ def read_file(path: Path, intake: Intake) -> tuple[np.ndarray, list[str]]:
     assert intake.axes
     side, axes = side_of(path), intake.axes
     if path.suffix == ".npy" and (mapped := _mapped(path)) is not None:
-        concepts, images, repeats, *shape = mapped.shape
-        epochs, axes = mapped.reshape(-1, *shape), axes._replace(origin="NeuroBridge")
-        shown = np.arange(1, concepts * images + 1).repeat(repeats).tolist()
+        (epochs, shown), axes = as_trials(mapped), axes._replace(origin="NeuroBridge")
     elif "raw_eeg_data" in (content := load_dict(path, ())):
         cut, codes, axes, _ = cut_recording(content, path, side)
         epochs, shown = cut.numpy(), codes.tolist()
