@@ -3,9 +3,9 @@
 A point is `width` numbers in either space, so one network serves both.
 """
 
+import warnings
 from abc import ABC, abstractmethod
 
-import geoopt
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +15,10 @@ from hypbrena.geometry import lorentz
 from hypbrena.geometry.bounded import Bounded
 from hypbrena.geometry.precision import unit, widen
 from hypbrena.geometry.span import Span, mix
+
+# geoopt uses TorchScript, and torch would tell our users that this is deprecated.
+with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    import geoopt
 
 
 class Space(nn.Module, ABC):
