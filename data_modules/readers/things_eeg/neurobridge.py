@@ -49,12 +49,12 @@ class NeuroBridgeThingsEEG(ThingsEEG):
                     raise ValueError(
                         f"its shape is {epochs.shape}, for {len(names)} channels"
                     )
-            epochs, codes = as_trials(epochs)
+            trials, codes = as_trials(epochs)
             axes = Axes(
                 names,
-                sample_times(source, times, epochs.shape[2]),
+                sample_times(source, times, trials.shape[2]),
                 "NeuroBridge",
                 whitening,
             )
-            blocks.append(Block(source, side, epochs, codes, axes, {}))
+            blocks.append(Block(source, side, trials, codes, axes, {}))
         return blocks
