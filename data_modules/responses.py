@@ -20,6 +20,7 @@ from data_modules.readers import recognise
 from data_modules.readers.base import Layout
 from data_modules.readers.intake import Intake
 from data_modules.readers.plain.layout import Plain
+from data_modules.roster import Roster, read_roster
 from data_modules.selection import Selection, select
 from data_modules.splits.draws import Shares
 from data_modules.splits.folds import Folds
@@ -44,17 +45,21 @@ class Responses(DataOptions):
     @cached_property
     def selection(self) -> Selection:
         """The chosen subjects' trials and the split."""
-        layout = self.open_layout()
+        inherited = list(self.inherited or ())
+        roster = read_roster(self.open_layout(), self.subjects, self.held_out, inherited)
+        return self.split(roster, self.fold)
+
+    def split(self, roster: Roster, fold: int | None) -> Selection:
+        """These tables, split as the options say."""
         fractions = self.train_fraction, self.val_fraction, self.test_fraction
         shares = Shares(*fractions, self.split_seed, self.split_version)
-        folds = Folds(self.folds, self.fold) if self.folds else None
-        if folds and layout.dataset == "things-eeg":
+        folds = Folds(self.folds, fold) if self.folds else None
+        if folds and roster.layout.dataset == "things-eeg":
             raise InputError(
                 "THINGS-EEG2 is whitened with its own training recordings, so folds that "
                 "test those would leak. Leave out --data.folds."
             )
-        inherited = self.inherited or {}
-        found = select(layout, self.subjects, self.held_out, inherited, shares, folds)
+        found = select(roster, self.inherited or {}, shares, folds)
         most = max(len(set(table.sessions)) for table in found.tables.values())
         if self.sessions and most > self.sessions:
             log.info(

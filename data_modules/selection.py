@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from data_modules.cache import digest
-from data_modules.errors import InputError, listed
+from data_modules.errors import InputError
 from data_modules.readers.base import SPLITS, UNUSED, Layout, Trials
+from data_modules.roster import Roster
 from data_modules.splits.draws import Shares, thinned
 from data_modules.splits.exclusions import final_sides
 from data_modules.splits.folds import Folds
 from data_modules.splits.groups import caution
 from data_modules.splits.protocols import plan
-from data_modules.subjects import Subjects, select_fold, select_subjects
 
 
 @dataclass(frozen=True)
@@ -131,24 +131,10 @@ class Selection:
 
 
 def select(
-    layout: Layout,
-    wanted: Subjects,
-    held_out: Subjects,
-    inherited: Mapping[str, float],
-    shares: Shares,
-    folds: Folds | None = None,
+    roster: Roster, inherited: Mapping[str, float], shares: Shares, folds: Folds | None
 ) -> Selection:
-    """Read the trial tables of the `wanted` subjects and split their trials.
-
-    Subjects who are not wanted are read too, where they can share training images, so
-    that an image's split does not depend on the choice. The `inherited` ones come first,
-    each with the share of training images that it was trained on.
-    """
-    chosen, unseen = _choose(layout, wanted, held_out, list(inherited))
-    peers = layout.subjects() if layout.shares_training_images else chosen
-    tables = {subject: _table(layout, subject, subject in chosen) for subject in peers}
-    names = sorted({name for table in tables.values() for name in table.images})
-    identity = dict(zip(names, layout.images.identities(names), strict=True))
+    """Split the trials. `inherited` has the share of images that each such subject had."""
+    layout, tables, identity, chosen, unseen = roster
     tables = _merge_copies(tables, identity)
     own = {subject: tables[subject] for subject in chosen}
     split, planned, protocol = plan(tables, own, shares, folds)
@@ -179,18 +165,6 @@ def select(
     )
 
 
-def _table(layout: Layout, subject: str, chosen: bool) -> Trials:
-    try:
-        return layout.trials(subject)
-    except InputError as error:
-        if chosen:
-            raise
-        raise InputError(
-            f"{error} {subject} is not chosen, but its table is read so that all subjects "
-            "share one split. You can also move its folder out of the data set."
-        ) from None
-
-
 def _copies(identity: Mapping[str, str]) -> dict[str, str]:
     first = {content: name for name, content in reversed(list(identity.items()))}
     return {name: first[its] for name, its in identity.items() if first[its] != name}
@@ -205,26 +179,3 @@ def _merge_copies(
         subject: replace(table, images=[copies.get(name, name) for name in table.images])
         for subject, table in tables.items()
     }
-
-
-def _choose(
-    layout: Layout, wanted: Subjects, held_out: Subjects, inherited: list[str]
-) -> tuple[list[str], list[str]]:
-    """The run's subjects, whose files are all there, and those of them held out."""
-    present = layout.subjects()
-    chosen, unseen = select_fold(wanted, held_out, present)
-    if inherited:
-        select_subjects(list(inherited), present)
-        chosen = [*inherited, *(name for name in chosen if name not in inherited)]
-        if len(chosen) == len(inherited):
-            raise InputError(
-                f"The base run already has {listed(inherited)}. Set --data.subjects to a "
-                "subject that it lacks."
-            )
-    if missing := layout.missing(chosen):
-        raise InputError(
-            f"The {layout.name} layout needs files that are missing: "
-            f"{listed(missing, 50)}. Add them under these names, or leave their subject "
-            "out with --data.subjects."
-        )
-    return chosen, unseen

@@ -18,11 +18,12 @@ from data_modules.inspection.images import try_images
 from data_modules.inspection.values import Reliability, scan, split_half
 from data_modules.labels import NoLabels, read_labels
 from data_modules.progress import track
-from data_modules.readers.base import SPLITS, Layout, Trials
+from data_modules.readers.base import SPLITS, Trials
 from data_modules.readers.plain.layout import Plain
 from data_modules.readers.plain.sources import Source
 from data_modules.readers.plain.subject_files import ARRAY, Part, kind_of
 from data_modules.responses import Responses
+from data_modules.roster import Roster
 from data_modules.selection import Selection
 from data_modules.subjects import select_subjects
 
@@ -82,7 +83,8 @@ class Inspection:
         identities = try_images(self.layout.images, names, used, self.problems)
         if self._tables.keys() & self.subjects.keys():
             with noting(self.problems):
-                self._split(identities)
+                # An image that cannot be read stands for itself.
+                self._split({name: identities.get(name, name) for name in names})
         for name in track(self._blocks, len(self._blocks), "Reading the responses"):
             with noting(self.problems):
                 self._values(name)
@@ -123,13 +125,10 @@ class Inspection:
         self.subjects[name].shape = (sum(map(len, blocks)), *blocks[0].shape[1:])
 
     def _split(self, identities: dict[str, str]) -> None:
-        data, readable = self._data, _Readable(self.layout, self._tables, identities)
-        data.subjects = [name for name in self.subjects if name in self._tables]
-        data.open_layout = lambda: readable  # type: ignore[assignment, method-assign, return-value]
-        every = data.folds and not data.fold
-        data.fold = 1 if every else data.fold
-        unsplit = copy(data)
-        selection = replace(data.selection, layout=self.layout)
+        chosen = [name for name in self.subjects if name in self._tables]
+        roster = Roster(self.layout, dict(self._tables), identities, chosen, [])
+        data, every = self._data, self._data.folds and not self._data.fold
+        data.selection = selection = data.split(roster, 1 if every else data.fold)
         self.notes += selection.cautions()
         self._tables |= selection.tables
         self.protocol = selection.protocol
@@ -139,10 +138,8 @@ class Inspection:
             with noting(self.problems):
                 self._count(name, replace(selection, tables={name: table}))
         for fold in range(2, data.fold_count + 1) if every else ():
-            other = copy(unsplit)
-            other.fold = fold
             with noting(self.problems):
-                self._try(replace(other.selection, layout=self.layout))
+                self._try(data.split(roster, fold))
         whole = {
             name: table
             for name, table in selection.tables.items()
@@ -198,25 +195,3 @@ class Inspection:
             self.labels = read_labels(
                 self.layout, images, self._data.annotations_path
             ).names
-
-
-class _Readable:
-    """A layout, cut down to the tables that could be read and the digests already taken."""
-
-    def __init__(
-        self, layout: Layout, tables: dict[str, Trials], identities: dict[str, str]
-    ) -> None:
-        self._layout, self._tables, self._identities = layout, tables, identities
-        self.images, self.trials = self, tables.__getitem__
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._layout, name)
-
-    def subjects(self) -> list[str]:
-        return list(self._tables)
-
-    def missing(self, subjects: list[str]) -> list[Path]:
-        return []
-
-    def identities(self, names: list[str]) -> list[str]:
-        return [self._identities.get(name, name) for name in names]
