@@ -14,7 +14,7 @@ from data_modules.roster import Roster
 from data_modules.splits.draws import Shares, thinned
 from data_modules.splits.exclusions import final_sides
 from data_modules.splits.folds import Folds
-from data_modules.splits.groups import caution
+from data_modules.splits.groups import caution, torn_concepts
 from data_modules.splits.protocols import plan
 
 
@@ -80,7 +80,15 @@ class Selection:
             caution(self.tables[s], sides, self.has_stated_split)
             for s, sides in self.planned.items()
         )
-        return [f"{s}: {text}" for s, text in zip(self.planned, found, strict=True) if text]
+        told = [f"{s}: {text}" for s, text in zip(self.planned, found, strict=True) if text]
+        if not self.has_stated_split and (
+            torn := torn_concepts(self.tables.values(), self.split)
+        ):
+            told.append(
+                f"One subject is tested on {torn:,} concepts that another trains on. Leave "
+                "out --data.split_version 1, and train any base run again without it."
+            )
+        return told
 
     def subjects_of(self, side: str) -> list[str]:
         """The subjects whose rows make up the split `side`."""

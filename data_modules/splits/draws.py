@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from data_modules.errors import fault, listed
@@ -28,9 +28,9 @@ class Shares(NamedTuple):
 def split_images(tables: Mapping[str, Trials], shares: Shares) -> dict[str, str]:
     """Give each image one split, which holds for all subjects.
 
-    Splits that the tables state are kept. If they state none, each subject gives the
-    lowest-hashing of its images (or concepts, or runs) for testing. Each subject without
-    validation images then does the same with its training images. Since the hash is of the
+    Splits that the tables state are kept. If they state none, the subjects give the
+    lowest-hashing of their images (or concepts, or runs) for testing. Those without
+    validation images then do the same with their training images. Since the hash is of the
     name and the seed alone, subjects who saw the same images give the same ones.
     """
     split = _stated(tables)
@@ -63,33 +63,45 @@ def draw(
     shares: Shares,
     fewest: int = FEWEST_DRAWN,
 ) -> dict[str, str]:
-    """The training images that the tables give to `side`, in whole groups.
-
-    Each table draws its own share. The rest of a drawn group, which only other subjects
-    saw, goes with it.
-    """
+    """The training images that the tables give to `side`, in whole groups."""
     pool = [name for name in split if split[name] == "train"]
     if side == "test":
         fraction, (group, unit) = shares.test, groups_to_test(tables, pool)
     else:
         fraction, (group, unit) = shares.val, whole_groups(tables, pool, 0.6)
     whole = unit not in ("concept", "image")
-    drawn: set[str] = set()
+    seen = []
     for table in tables:
-        members = defaultdict(set)
+        seen.append(members := defaultdict(set))
         for name, concept in zip(table.images, table.concepts or table.images, strict=True):
             if split[name] == "train":
                 members[group[name] if whole else concept].add(name)
-        wanted = max(fewest, round(fraction * sum(map(len, members.values()))))
-        own: set[str] = set()
-        for key in shuffled(members, side, shares.seed):
-            if len(own) < wanted:
-                own |= members[key]
-        drawn |= own
-    if shares.version > 1:
-        groups = {group[name] for name in drawn}
-        drawn = {name for name in pool if group[name] in groups}
+    order = shuffled(set().union(*seen), side, shares.seed)
+    if unit == "image" or shares.version == 1:
+        drawn = [name for own in seen for name in _take([own], order, fraction, fewest)]
+    else:
+        groups = {group[name] for name in _take(seen, order, fraction, fewest)}
+        drawn = [name for name in pool if group[name] in groups]
     return dict.fromkeys(drawn, side)
+
+
+def _take(
+    seen: Sequence[Mapping[str, set[str]]], order: list[str], fraction: float, fewest: int
+) -> set[str]:
+    """The images of the first groups in `order`, given each subject's images by group.
+
+    A group is taken while those who saw it lack their share between them, or one has under
+    2 images. So a subject with few images does not decide how many the others give.
+    """
+    wanted = [max(fewest, round(fraction * sum(map(len, own.values())))) for own in seen]
+    taken = [set[str]() for _ in seen]
+    for key in order:
+        viewers = [i for i, own in enumerate(seen) if key in own]
+        lacking = sum(wanted[i] - len(taken[i]) for i in viewers)
+        if lacking > 0 or any(len(taken[i]) < 2 for i in viewers):
+            for i in viewers:
+                taken[i] |= seen[i][key]
+    return set().union(*taken)
 
 
 def _stated(tables: Mapping[str, Trials]) -> dict[str, str]:

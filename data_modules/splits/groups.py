@@ -1,13 +1,14 @@
 """Images that belong on one side of a split: those of a concept, a run or a block."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
 from data_modules.preparation.fmri import FEWEST_TRIALS
 from data_modules.readers.base import Trials
+from data_modules.readers.tables import NO_VALUE
 
 _UNITS = ("run", "block")
 
@@ -62,6 +63,16 @@ def caution(table: Trials, sides: Sequence[str], stated: bool) -> str | None:
         f"{'their' if count > 1 else 'its'} own into both training and test, so what "
         f"a {unit}'s trials have in common can pass for decoding. {remedy}."
     )
+
+
+def torn_concepts(tables: Iterable[Trials], split: Mapping[str, str]) -> int:
+    """How many concepts are trained on and tested, by any subjects."""
+    sides = defaultdict(set)
+    for table in tables:
+        for name, concept in zip(table.images, table.concepts or [], strict=False):
+            sides[concept].add(split[name])
+    own = (found for concept, found in sides.items() if concept not in NO_VALUE)
+    return sum(found >= {"train", "test"} for found in own)
 
 
 def _torn_units(table: Trials, sides: Sequence[str]) -> tuple[int, str]:

@@ -144,8 +144,10 @@ class Run:
         ]:
             raise InputError(
                 f"{self.path} was made with other content: the fingerprint of "
-                f"{listed(changed)} has changed. Check that --data.root is the run's own "
-                "data, and restore its files, or start a new run in another folder."
+                f"{listed(changed)} has changed. Check that the data and the backbone are "
+                "the run's own, and restore their files, or start a new run in another folder."
+                + " To resume this run, --data.split_version 1 may also be needed."
+                * ("data.split_version" not in self.settings())
             )
 
     @contextmanager

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from data_modules import InputError
 from data_modules.readers.base import Trials
+from data_modules.roster import Roster
+from data_modules.selection import select
 from data_modules.splits.draws import Shares, split_images
 from data_modules.splits.folds import Folds
 from data_modules.splits.protocols import plan
@@ -76,3 +78,29 @@ def test_images_with_no_concept_are_not_one_large_concept(mark, seed):
     tables = {0: replace(table(range(100)), concepts=concepts)}
     sides, *_ = plan(tables, tables, Shares(1, 0.1, 0.2, seed), None)
     assert Counter(sides.values()) == {"train": 72, "val": 8, "test": 20}
+
+
+def concept_tables(exemplars):
+    """Each subject has so many images of their own of each of 20 concepts."""
+    tables = {}
+    for subject, count in enumerate(exemplars):
+        names = [f"{c}/{subject}-{i}" for c in range(20) for i in range(count)]
+        tables[subject] = replace(table(names), concepts=[n.split("/")[0] for n in names])
+    return tables
+
+
+@given(st.integers(0, 99))
+def test_a_subject_with_few_images_does_not_raise_the_others_share(seed):
+    tables = concept_tables([10, 10, 1])
+    _, planned, _ = plan(tables, tables, Shares(1, 0.1, 0.2, seed), None)
+    assert Counter(planned[0]) == {"train": 130, "val": 20, "test": 50}
+    assert Counter(planned[2]) == {"train": 13, "val": 2, "test": 5}
+
+
+@pytest.mark.parametrize(("version", "cautions"), [(1, 1), (2, 0)])
+def test_concepts_that_the_first_rules_tear_are_pointed_out(version, cautions):
+    tables = concept_tables([10, 1])
+    names = sorted(name for own in tables.values() for name in own.images)
+    roster = Roster(None, tables, {name: name for name in names}, [0, 1], [])
+    found = select(roster, {}, Shares(1, 0.1, 0.2, 0, version), None).cautions()
+    assert ["4 concepts" in text for text in found] == [True] * cautions

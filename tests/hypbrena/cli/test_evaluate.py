@@ -161,7 +161,9 @@ def test_a_run_from_before_an_option_keeps_its_split(
     del config["data"][option], identity["settings"][f"data.{option}"]
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     (run / "run.json").write_text(json.dumps(identity))
-    assert "fingerprint of the data" in refusal(fit, root, run)
+    message = refusal(fit, root, run)
+    assert "fingerprint of the data" in message
+    assert (f"--data.{option} 1" in message) == (value == 1)
     fit(root, run, flag)
     capsys.readouterr()
     main(["test", str(run)])
