@@ -22,3 +22,8 @@ def anchored(name: str) -> str:
 def unplaced(name: str) -> str:
     """The rest of the name. The files may move, as fingerprints have their content."""
     return found[1] if (found := _PLACED.fullmatch(name)) else name
+
+
+def is_local(name: str) -> bool:
+    """Whether a name that is `unplaced` has had a place."""
+    return name.endswith((":", "/"))

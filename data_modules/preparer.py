@@ -1,6 +1,7 @@
 """A subject's new responses, prepared as a finished run prepared its own."""
 
 import logging
+import re
 from collections.abc import Sequence, Sized
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,11 +21,11 @@ from data_modules.readers.new_responses import (
     in_model_order,
     read_new,
 )
-from data_modules.readers.plain.file_names import SESSION, bare, label
+from data_modules.readers.plain.file_names import label
 from data_modules.readers.plain.listings import SPLIT_WORDS
 from data_modules.readers.plain.sources import NO_IMAGE, check_array
-from data_modules.readers.plain.subject_files import files_in
-from data_modules.subjects import is_same, select_subjects, subject_in
+from data_modules.readers.plain.subject_files import files_in, kind_of
+from data_modules.subjects import is_same, is_subject, select_subjects, subject_in
 
 log = logging.getLogger(__name__)
 
@@ -111,9 +112,13 @@ class Preparer:
 
     def _own_part(self, place: Path) -> Path:
         """`place` or, of a data set, this subject's folder. No other's may mix in."""
-        if (place / self.subject).is_dir():
-            return place / self.subject
-        files = files_in(place) if place.is_dir() else [place]
+        files = [place]
+        if place.is_dir():
+            files = [f for f in files_in(place) if kind_of(f) or f.suffix == ".pt"]
+            below = {folder for f in files for folder in f.relative_to(place).parents}
+            own = [f for f in below if is_subject(f.name) and is_same(f.name, self.subject)]
+            if len(own) == 1:
+                return place / own[0]
         named = sorted(set(filter(None, map(subject_in, files))))
         strangers = [name for name in named if not is_same(name, self.subject)]
         if strangers and (named[1:] or any(is_same(named[0], s) for s in self._others)):
@@ -170,8 +175,10 @@ class Preparer:
         """The run's names for sessions, of which `ses-01` and `1` are the same."""
         scalings = filter(None, (self._own.scaling, self._own.intake.whitening))
         known = [str(name) for scaling in scalings for name in scaling.sessions]
-        alike = {bare(name, SESSION): name for name in known}
-        names = {s: alike.get(bare(s, SESSION), s) for s in set(written) - set(known)}
+        names = {}
+        for name in set(written) - set(known):
+            if len(alike := {own for own in known if _bare(own) == _bare(name)}) == 1:
+                names[name] = alike.pop()
         return np.array([names.get(name, name) for name in written])
 
     def _sides(self, images: list[str], stated: list[str] | None) -> list[str]:
@@ -216,6 +223,10 @@ class Preparer:
                 check_units(own, values, sessions, part, source)
         chunks = store.model_chunks(values, sessions, groups, own.scaling, recipe.shape)
         return Prepared(np.concatenate(list(chunks)), names)
+
+
+def _bare(session: str) -> str:
+    return label(re.sub(r"^ses(sion)?[-_ ]?", "", session))
 
 
 def _as_array(responses: Any) -> np.ndarray:

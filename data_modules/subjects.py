@@ -1,5 +1,6 @@
 """Choosing subjects, however their names are typed."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,18 +9,23 @@ from data_modules.errors import InputError, listed
 
 Subjects = str | int | list[str | int] | None
 
+_NUMBERED = r"sub(j|ject)?[-_]?\d+"
+
 
 def _label(name: str) -> str:
     return re.sub(r"^(subject|subj|sub|s(?=\d))?[-_]?0*(?=.)", "", name.casefold())
 
 
-def subject_in(path: Path) -> str | None:
-    """The subject that a path names: by its nearest such folder, or else its file."""
-    *folders, name = path.absolute().parts[-4:]
-    for part in ([name] if path.is_dir() else []) + folders[::-1]:
-        if re.fullmatch(r"sub-.+|subj\d+", part):
-            return part
-    return found[0] if (found := re.match(r"sub-[^\W_]+|subj\d+", name)) else None
+def is_subject(name: str) -> bool:
+    """Whether a folder is named as a subject's. `s1` could be a session."""
+    return bool(re.fullmatch(rf"sub-.+|{_NUMBERED}", name.casefold()))
+
+
+def subject_in(file: Path) -> str | None:
+    """The subject that a path names: by its nearest such folder, or else its start."""
+    *folders, name = Path(os.path.normpath(file.absolute())).parts[-4:]
+    start = re.match(rf"sub-[^\W_]+|{_NUMBERED}", name, re.IGNORECASE)
+    return next(filter(is_subject, folders[::-1]), start[0] if start else None)
 
 
 def is_same(one: str, other: str) -> bool:

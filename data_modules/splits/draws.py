@@ -70,7 +70,7 @@ def draw(
     else:
         fraction, (group, unit) = shares.val, whole_groups(tables, pool, 0.6)
     whole = unit not in ("concept", "image")
-    seen = []
+    seen: list[dict[str, set[str]]] = []
     for table in tables:
         seen.append(members := defaultdict(set))
         for name, concept in zip(table.images, table.concepts or table.images, strict=True):

@@ -1,16 +1,19 @@
 """NICE (Song et al. 2024), plain and with either of its two modules across channels."""
 
+import logging
+
 import torch
 import torch.nn.functional as F
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from data_modules.batches import Shapes
-from data_modules.errors import InputError
 from hypbrena.baselines.layers import Head, TSConv, channels_and_times
 from hypbrena.encoders import Encoder
 from hypbrena.geometry import Space
 from hypbrena.tasks import Retrieval
+
+log = logging.getLogger(__name__)
 
 _DROPOUT = 0.3
 """In and after the modules across channels."""
@@ -114,7 +117,7 @@ class LowMomentum(Retrieval):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         if tuple(self.betas) not in ((0.9, 0.999), (0.5, 0.999)):
-            raise InputError(
+            log.warning(
                 f"--model.betas is {list(self.betas)}, but this task fixes them at 0.5 and "
                 "0.999. For others, put --model Retrieval before that option."
             )

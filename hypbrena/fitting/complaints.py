@@ -47,8 +47,9 @@ def parser_error(error: ArgumentError, flags: Iterable[str] = ()) -> InputError:
     fault = re.sub("|".join(_INTERNALS), "", text).rstrip(".")
     for theirs, ours in _PLAINLY.items():
         fault = fault.replace(theirs, ours)
-    if key in _BASES and "Expected a dot import path" in fault:
-        fault = f"There is no class {fault.split()[-1]}"
+    fault = fault.replace(" Expected ", " or ") if key not in _BASES else fault
+    if key in _BASES and re.search("dot import path|has no attribute|subclass", fault):
+        fault = re.sub("Expected a dot import path string:", "There is no class", fault)
         step = f"Choose from {listed(_classes(key), 20)}, or name your own as module.Class."
     elif "No module named" in fault:
         step = "Put the folder that holds that module on PYTHONPATH."
@@ -73,7 +74,7 @@ def _classes(key: str) -> list[str]:
 
 def _meant(fault: str, flags: Iterable[str]) -> str | None:
     """The flag whose last word is most like that of an unknown one."""
-    if not (typed := re.search(r"(?:unrecognized arguments: --|Option ')([\w.-]+)", fault)):
+    if not (typed := re.search(r"(?:arguments: --|[Oo]ption ')([\w.-]+)", fault)):
         return None
     models = (f"--model.{name}" for name in signature(Network).parameters)
     known = {flag.lstrip("-").rpartition(".")[2]: flag for flag in [*models, *flags]}

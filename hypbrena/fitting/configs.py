@@ -112,6 +112,8 @@ def check_yaml(path: Path) -> dict[str, Any]:
                     raise refuse(name, f"{full} is set twice. Keep one, or merge them.")
                 if problem := _key_problem(full):
                     raise refuse(name, problem)
+                if full in _SECTIONS and not value.tag.endswith((":map", ":str", ":null")):
+                    raise refuse(name, f"{full} must hold settings, as in `name: value`.")
                 names.add(full)
                 if not isinstance(value, yaml.MappingNode):
                     options.add(option)

@@ -100,6 +100,11 @@ class Run:
         # Some runs have recorded where their backbone's files were.
         return {k: unplaced(v) if k == "data.backbone" else v for k, v in stored.items()}
 
+    def backbone(self) -> dict[str, Any]:
+        """The finished run's record of its backbone, such as its files' digests."""
+        recorded = self.read(self.results)["data"]["backbone"]
+        return {k: v for k, v in recorded.items() if k not in ("layer", "grid")}
+
     def retrieves(self) -> bool:
         """Whether the finished run ranks images, and not labels."""
         return "n_way" in self.read(self.results)["validation"]
@@ -145,7 +150,8 @@ class Run:
             raise InputError(
                 f"{self.path} was made with other content: the fingerprint of "
                 f"{listed(changed)} has changed. Check that the data and the backbone are "
-                "the run's own, and restore their files, or start a new run in another folder."
+                "the run's own, and restore their files, or start a new run in another "
+                "folder."
                 + " To resume this run, --data.split_version 1 may also be needed."
                 * ("data.split_version" not in self.settings())
             )

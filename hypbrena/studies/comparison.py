@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from data_modules.cache import digest
 from data_modules.errors import listed
+from data_modules.places import is_local
 from hypbrena.runs.folder import Run
 from hypbrena.runs.results import HEADINGS
 from hypbrena.studies import published
@@ -174,8 +176,26 @@ def compare_runs(runs: Sequence[Path]) -> list[Comparison]:
     for title, own in kinds.items():
         first = next(iter(own))
         rows = [Row(label, [run.path], reference=first) for label, run in own.items()]
-        stored = {k: r.settings() for k, r in own.items() if r.identity.exists()}
-        pairs = (Pair(k, found, stored.get(first, found)) for k, found in stored.items())
+        stored = {k: _settings(r) for k, r in own.items() if r.identity.exists()}
+        pairs = (
+            Pair(k, found, stored.get(first, found), _immaterial(own[k], own[first]))
+            for k, found in stored.items()
+        )
         part = Part(title, rows, notes=mismatches(pairs))
         comparisons.append(compare(Study(Path(), title, [part]), part))
     return [comparison for comparison in comparisons if comparison]
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    """With a local backbone told by its content."""
+    settings = {"data.split_version": 1} | run.settings()
+    if is_local(name := str(settings.get("data.backbone"))):
+        settings["data.backbone"] = f"{name}<files {digest(run.backbone())[:8]}>"
+    return settings
+
+
+def _immaterial(*runs: Run) -> list[str]:
+    """The rules of a draw make no difference where they have given the same trials."""
+    one, other = (run.read(run.results)["data"]["subjects"] for run in runs)
+    same = (one[s]["fingerprint"] == other[s]["fingerprint"] for s in one.keys() & other)
+    return ["data.split_version"] * all(same)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from data_modules.backbones import find_backbone
 from data_modules.errors import InputError
+from data_modules.places import is_local
 from hypbrena.runs.folder import Run
 from hypbrena.studies.folder import Study, is_study
 from hypbrena.studies.job import Job
@@ -39,7 +41,7 @@ def check_runs(jobs: Sequence[Job]) -> None:
         rows[each.run.path.parent][Path(each.unseeded).name] = each
     by_subjects: dict[str, dict[str, Any]] = {}
     for folder, groups in rows.items():
-        settings, options = None, next(iter(groups.values())).options
+        settings, backbone, options = None, None, next(iter(groups.values())).options
         for path in sorted(folder.glob("*-seed*/run.json")):
             run = Run(path.parent)
             group, _, seed = run.path.name.rpartition("-seed")
@@ -57,6 +59,14 @@ def check_runs(jobs: Sequence[Job]) -> None:
             expected = {k: v for k, v in settings.items() if not k.startswith(_WHO)}
             expected |= {k: v for k, v in who.items() if k.startswith(_WHO)}
             run.check_settings(expected | {"seed_everything": int(seed)})
+            # Settings leave out where a backbone's files are, and so which they are.
+            if is_local(settings["data.backbone"]) and run.results.exists():
+                backbone = backbone or find_backbone(experiment(options).data.backbone)
+                if run.backbone() != backbone.identity():
+                    raise InputError(
+                        f"{run.path} was made with other files for its backbone. Restore "
+                        "them, or give --out a new folder."
+                    )
 
 
 def _checked(job: Job) -> dict[str, Any]:

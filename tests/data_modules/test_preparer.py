@@ -315,9 +315,35 @@ def test_other_subjects_trials_never_mix_in(tmp_path, messages):
     whole = preparer.read(root, split="test").responses
     np.testing.assert_array_equal(whole, evaluated(data)[0])
     shutil.copy(root / "sub-02/responses.npy", tmp_path / "sub-2_new.npy")
-    shutil.copytree(root, tmp_path / "deeper/still")
-    for place in ("data/sub-02", "data/sub-02/responses.npy", "sub-2_new.npy", "deeper"):
+    shutil.copytree(root, tmp_path / "others", ignore=shutil.ignore_patterns("sub-01"))
+    for place in ("data/sub-02", "data/sub-02/responses.npy", "sub-2_new.npy", "others"):
         with pytest.raises(InputError, match="but the subject is sub-01"):
             preparer.read(tmp_path / place)
     preparer.read(root / "sub-03")
     assert "names sub-03, but is read as sub-01's" in messages[-1]
+
+
+def test_a_subjects_folder_is_found_at_any_depth_and_in_any_spelling(tmp_path, monkeypatch):
+    root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 6)])
+    for subject in (1, 2):
+        BrainDataModule(root).export(subject, tmp_path / "statistics")
+        shutil.copytree(root / f"sub-0{subject}", tmp_path / f"new/raw/Subject_{subject}")
+    neutral = shutil.copytree(root / "sub-01", tmp_path / "neutral")
+    (neutral / "sub-02_notes.txt").touch()
+    preparer = Preparer.load(tmp_path / "statistics", 1)
+    monkeypatch.chdir(root / "sub-02")
+    for place in (tmp_path / "new", "../../neutral"):
+        np.testing.assert_array_equal(
+            preparer.read(place).responses, preparer.read(root / "sub-01").responses
+        )
+
+
+def test_sessions_that_only_start_alike_are_not_the_same(tmp_path):
+    root = write_plain(tmp_path / "data", images=100)
+    rows = (f"{i % 100:02d}.png,ses-2024-0{1 + i // 100}-05" for i in range(200))
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,session", *rows]))
+    BrainDataModule(root).export(1, tmp_path / "statistics")
+    prepare = Preparer.load(tmp_path / "statistics").prepare
+    new = np.load(root / "sub-01/responses.npy")[:20]
+    later = prepare(new, sessions=["ses-2024-06-30"] * 20)
+    np.testing.assert_array_equal(later.responses, prepare(new).responses)

@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-SESSION = "ses|session"
-
 _KIND_WORDS = "eeg meg ieeg raw epo epochs events trials betas beta responses"
 
 
@@ -22,17 +20,12 @@ def entity(name: str, key: str) -> str | None:
     return label(found[1] or found[2]) if found else None
 
 
-def bare(cell: str, key: str) -> str:
-    """The same for a cell, which may also hold the label alone."""
-    return entity(cell, key) or label(cell)
-
-
 def session_of(file: Path) -> str | None:
     """The session that a file's name gives, or its folders' inside the subject's."""
     for name in (file.name, *(folder.name for folder in file.parents[:2])):
         if name != file.name and name.startswith("sub-"):
             break
-        if session := entity(name, SESSION):
+        if session := entity(name, "ses|session"):
             return session
     return None
 

@@ -10,14 +10,7 @@ import numpy as np
 
 from data_modules.errors import InputError, fault, reading
 from data_modules.readers.base import UNUSED, Trials
-from data_modules.readers.plain.file_names import (
-    SESSION,
-    bare,
-    entity,
-    label,
-    session_of,
-    stem,
-)
+from data_modules.readers.plain.file_names import entity, label, session_of, stem
 from data_modules.readers.tables import read_table, report_empty
 
 SPLIT_WORDS = {
@@ -92,12 +85,12 @@ class Listing:
         files, runs = (self.columns.get(key, []) for key in ("file", "run"))
         own = {cell for cell in set(files) if stem(Path(cell).name) == stem(name) and cell}
         rows = [i for i, cell in enumerate(files) if cell in own] or [
-            i for i, cell in enumerate(runs) if run and bare(cell, "run") == run
+            i for i, cell in enumerate(runs) if run and _bare(cell, "run") == run
         ]
         if (session := session_of(self.file)) and "session" in self.columns:
             cells = self.columns["session"]
             pool = rows or range(len(cells))
-            rows = [i for i in pool if bare(cells[i], SESSION) == session] or rows
+            rows = [i for i in pool if _bare(cells[i], "ses|session") == session] or rows
         return self.take(rows) if rows else self
 
     def take(self, rows: Iterable[int]) -> Self:
@@ -187,6 +180,10 @@ def _number(cell: str) -> float:
         return float(cell)
     except ValueError:
         return math.nan
+
+
+def _bare(cell: str, key: str) -> str:
+    return entity(cell, key) or label(cell)
 
 
 def as_trials(

@@ -102,5 +102,10 @@ def test_concepts_that_the_first_rules_tear_are_pointed_out(version, cautions):
     tables = concept_tables([10, 1])
     names = sorted(name for own in tables.values() for name in own.images)
     roster = Roster(None, tables, {name: name for name in names}, [0, 1], [])
-    found = select(roster, {}, Shares(1, 0.1, 0.2, 0, version), None).cautions()
-    assert ["4 concepts" in text for text in found] == [True] * cautions
+    made = select(roster, {}, Shares(1, 0.1, 0.2, 0, version), None)
+    trained, tested = (
+        {name.split("/")[0] for name, its in made.split.items() if its == side}
+        for side in ("train", "test")
+    )
+    told = f"on {len(trained & tested)} concepts"
+    assert [told in text for text in made.cautions()] == [True] * cautions

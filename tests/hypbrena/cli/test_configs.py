@@ -23,6 +23,8 @@ def test_yaml_as_people_type_it(plain, tmp_path):
     [
         ("model.lr: 1\nmodel: {lr: 2}", "line 2: model.lr is set twice"),
         ("model:\n  lr: 1\n  init_args: {lr: 2}", "line 3: .*lr is set twice"),
+        ("data: 3", "line 1: data must hold settings"),
+        ("trainer:\n- max_epochs: 1", "line 1: trainer must hold settings"),
         ("Data:\n  root: a", "line 1: Data has capitals. Write data"),
         ("data:\n  Root: a", "line 2: data.Root has capitals. Write data.root"),
         ("data:\n  root:a", "line 2: 'root:a' is not a setting"),

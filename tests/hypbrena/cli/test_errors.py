@@ -75,6 +75,10 @@ def test_a_loss_that_turns_non_finite(stopped):
         ("--model.encoder.depth=1", "accepted. `hypbrena fit --model.encoder.help HypB"),
         ("--model.encoder.width=x", "error: --model.encoder.width: Expected a whole"),
         ("--model.space=flat", "no class flat. Choose from Flat, Lorentz"),
+        ("--model.encoder=hypbrena.encoders.Hypbrain", "Choose from AtmS, Brena"),
+        ("--model=hypbrena.tasks.Retreival", "Retrieval, Ridge"),
+        ("--model.space=hypbrena.tasks.Ridge", "Choose from Flat, Lorentz"),
+        ("--data.folds=run", "a whole number or one of ['runs']"),
         ("--model.encoder=absent.Class", "PYTHONPATH"),
         ("--data.bakbone=pixels", "--data.bakbone=pixels. Did you mean --data.backbone?"),
         ("--epochs=3", "Did you mean --trainer.max_epochs?"),
@@ -137,5 +141,6 @@ def test_no_data(refusal):
     assert "--data.root" in refusal(main, ["fit", "--config", "ridge"])
 
 
-def test_betas_that_would_be_ignored(stopped):
-    assert "fixes them" in stopped("--model=LowMomentum", "--model.betas=[0.9,0.9]")
+def test_betas_that_are_ignored_are_pointed_out(fit, plain, tmp_path, capsys):
+    fit(plain, tmp_path / "run", "--model=LowMomentum", "--model.betas=[0.9,0.9]")
+    assert "fixes them" in capsys.readouterr().out

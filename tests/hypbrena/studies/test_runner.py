@@ -1,13 +1,16 @@
 import csv
+import json
 import shutil
 
+import numpy as np
 import pytest
 
+from hypbrena.cli import main
 from hypbrena.runs.history import History
 from hypbrena.studies import runner
 from hypbrena.studies.comparison import MEAN, compare
 from hypbrena.studies.folder import Study
-from tests.helpers import read_results
+from tests.helpers import read_results, write_plain
 
 RATES = "subjects: [1]\ngrid: {data.batch_size: [16, 32, 64]}"
 
@@ -142,3 +145,34 @@ def test_everyone_is_trained_on_and_the_chosen_are_scored(study):
     assert comparison.subjects == ["sub-05"]
     assert comparison.lines[1].scores["two_way"][MEAN].value == scores["sub-05"]["two_way"]
     assert comparison.lines[1].differences
+
+
+def test_runs_on_other_files_of_features_are_told_apart(fit, refusal, tmp_path):
+    root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 6)])
+    for name, factor in (("a", 1), ("b", 2)):
+        own = {f"{i:02d}.png": np.cos(factor * i * np.arange(4.0)) for i in range(40)}
+        np.savez(tmp_path / f"{name}.npz", **own)
+        rows = "one: {data.backbone: pixels}, "
+        rows += f"two: {{data.backbone: 'file:{tmp_path}/{name}.npz'}}"
+        text = f"title: T\nconfig: ridge\nsubjects: each\nrows: {{{rows}}}"
+        (tmp_path / f"{name}.yaml").write_text(text)
+
+    def study(name, subject):
+        options = [f"--data.root={root}", f"--data.subjects={subject}"]
+        main(["study", f"{tmp_path}/{name}.yaml", *options, f"--out={tmp_path}/out"])
+
+    study("a", 1)
+    assert "other files for its backbone" in refusal(study, "b", 2)
+    study("a", 2)
+
+    first = tmp_path / "out/runs/two/sub-01-seed0"
+    identity = json.loads((first / "run.json").read_text())
+    del identity["settings"]["data.split_version"]
+    (first / "run.json").write_text(json.dumps(identity))
+    for name in "ab":
+        base = ["--config=ridge", f"--data.backbone=file:{tmp_path}/{name}.npz"]
+        other = fit(root, tmp_path / name, "--data.subjects=1", base=base)
+        main(["report", str(first), str(other), f"--out={other}.html"])
+        page = (tmp_path / f"{name}.html").read_text()
+        assert ("data.backbone is" in page) == (name == "b")
+        assert "split_version is" not in page
