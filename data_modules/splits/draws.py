@@ -70,9 +70,8 @@ def draw(
     else:
         fraction, (group, unit) = shares.val, whole_groups(tables, pool, 0.6)
     whole = unit not in ("concept", "image")
-    seen: list[dict[str, set[str]]] = []
-    for table in tables:
-        seen.append(members := defaultdict(set))
+    seen = [defaultdict[str, set[str]](set) for _ in tables]
+    for table, members in zip(tables, seen, strict=True):
         for name, concept in zip(table.images, table.concepts or table.images, strict=True):
             if split[name] == "train":
                 members[group[name] if whole else concept].add(name)
