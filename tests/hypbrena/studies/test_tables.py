@@ -45,7 +45,8 @@ def write_run(
     }
     about = {"simulated": False, "seeds": {"model": seed}, "validation": summary}
     about |= {"protocol": {"training": "single-subject"}}
-    about |= {"data": EEG | {"subjects": {subject: COUNTS}} | dict(data)}
+    own = {subject: COUNTS | {"fingerprint": subject}}
+    about |= {"data": EEG | {"subjects": own} | dict(data)}
     run.write(run.results, summary | about | more)
     run.write(run.identity, {"settings": PAPERS | dict(settings)})
     run.scores(subject).parent.mkdir()
