@@ -75,11 +75,15 @@ def draw(
         for name, concept in zip(table.images, table.concepts or table.images, strict=True):
             if split[name] == "train":
                 members[group[name] if whole else concept].add(name)
-    order = shuffled(set().union(*seen), side, shares.seed)
+
+    def take(party: list[defaultdict[str, set[str]]]) -> set[str]:
+        order = shuffled(set().union(*party), side, shares.seed)
+        return _take(party, order, fraction, fewest)
+
     if unit == "image" or shares.version == 1:
-        drawn = [name for own in seen for name in _take([own], order, fraction, fewest)]
+        drawn = [name for own in seen for name in take([own])]
     else:
-        groups = {group[name] for name in _take(seen, order, fraction, fewest)}
+        groups = {group[name] for name in take(seen)}
         drawn = [name for name in pool if group[name] in groups]
     return dict.fromkeys(drawn, side)
 
