@@ -45,20 +45,25 @@ class Responses(DataOptions):
     @cached_property
     def selection(self) -> Selection:
         """The chosen subjects' trials and the split."""
-        inherited = list(self.inherited or ())
-        roster = read_roster(self.open_layout(), self.subjects, self.held_out, inherited)
-        return self.split(roster, self.fold)
+        layout, inherited = self.open_layout(), list(self.inherited or ())
+        # Before the tables, as reading those of raw EEG means cutting all its epochs.
+        folds = self.folds_of(layout, self.fold)
+        roster = read_roster(layout, self.subjects, self.held_out, inherited)
+        return self.split(roster, folds)
 
-    def split(self, roster: Roster, fold: int | None) -> Selection:
-        """These tables, split as the options say."""
-        fractions = self.train_fraction, self.val_fraction, self.test_fraction
-        shares = Shares(*fractions, self.split_seed, self.split_version)
-        folds = Folds(self.folds, fold) if self.folds else None
-        if folds and roster.layout.dataset == "things-eeg":
+    def folds_of(self, layout: Layout, fold: int | None) -> Folds | None:
+        """The cross-validation, if any, at that fold."""
+        if self.folds and layout.dataset == "things-eeg":
             raise InputError(
                 "THINGS-EEG2 is whitened with its own training recordings, so folds that "
                 "test those would leak. Leave out --data.folds."
             )
+        return Folds(self.folds, fold) if self.folds else None
+
+    def split(self, roster: Roster, folds: Folds | None) -> Selection:
+        """These tables, split as the options say."""
+        fractions = self.train_fraction, self.val_fraction, self.test_fraction
+        shares = Shares(*fractions, self.split_seed, self.split_version)
         found = select(roster, self.inherited or {}, shares, folds)
         most = max(len(set(table.sessions)) for table in found.tables.values())
         if self.sessions and most > self.sessions:

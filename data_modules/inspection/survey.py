@@ -128,7 +128,8 @@ class Inspection:
         chosen = [name for name in self.subjects if name in self._tables]
         roster = Roster(self.layout, dict(self._tables), identities, chosen, [])
         data, every = self._data, self._data.folds and not self._data.fold
-        data.selection = selection = data.split(roster, 1 if every else data.fold)
+        folds = data.folds_of(self.layout, 1 if every else data.fold)
+        data.selection = selection = data.split(roster, folds)
         self.notes += selection.cautions()
         self._tables |= selection.tables
         self.protocol = selection.protocol
@@ -139,7 +140,7 @@ class Inspection:
                 self._count(name, replace(selection, tables={name: table}))
         for fold in range(2, data.fold_count + 1) if every else ():
             with noting(self.problems):
-                self._try(data.split(roster, fold))
+                self._try(data.split(roster, data.folds_of(self.layout, fold)))
         whole = {
             name: table
             for name, table in selection.tables.items()

@@ -134,6 +134,12 @@ def test_folds_are_refused_where_whitening_has_seen_their_test_trials(things):
         ThingsEEGDataModule(things("nice"), folds=2, fold=1).rows("test")
 
 
+def test_that_refusal_comes_before_any_recording_is_cut(things, cache):
+    with pytest.raises(InputError, match="would leak"):
+        ThingsEEGDataModule(things("raw"), folds=2, fold=1).rows("test")
+    assert not list(cache.rglob("*.npy"))
+
+
 def in_parts(root, column, size, stated=False):
     """Arrays whose 40 images come in parts of `size` images, each twice."""
     root = write_plain(root)
