@@ -47,7 +47,7 @@ def test_the_tutorial_ends_in_ranked_images_and_the_python_examples_go_on_from_t
     for block in blocks("python.md", "python"):
         exec(block, names)
     assert names["scores"].shape[1] == len(list((followed / "my-data/images").iterdir()))
-    assert names["task"].evaluation.mean["two_way"] > 0.6
+    assert names["trainer"].callback_metrics["test/two_way"] > 0.6
     brain, image, *_ = names["embedded"]
     own = names["task"].embedded["sub-01"]
     torch.testing.assert_close([brain, image], [x[: len(brain)] for x in own[:2]])

@@ -70,6 +70,7 @@ def test_a_loss_that_turns_non_finite(stopped):
     ("option", "expected"),
     [
         ("--data.subjects=1,3", "Unknown subject '3': the data has sub-01"),
+        ("--model.learning_rate=1", "learning_rate"),
         ("--model.learning_rate=1", "accepted. `hypbrena fit --model.help Retrieval`"),
         ("--model.encoder.depth=1", "error: --model.encoder: Option 'depth' is not"),
         ("--model.encoder.depth=1", "accepted. `hypbrena fit --model.encoder.help HypB"),
