@@ -1,7 +1,7 @@
 """A DataModule's brain side: from the options to each subject's prepared responses."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,14 @@ _NORMALISATIONS = {
 
 @dataclass(eq=False)
 class Responses(DataOptions):
-    """The chosen subjects' responses, split and prepared."""
+    """The chosen subjects' responses, split and prepared.
+
+    Attributes:
+        kept_split: The sides that an earlier run drew, which its images then keep. Set it
+            before anything is read.
+    """
+
+    kept_split: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def selection(self) -> Selection:
@@ -64,7 +71,7 @@ class Responses(DataOptions):
         """These tables, split as the options say."""
         fractions = self.train_fraction, self.val_fraction, self.test_fraction
         shares = Shares(*fractions, self.split_seed, self.split_version)
-        found = select(roster, self.inherited or {}, shares, folds)
+        found = select(roster, self.inherited or {}, shares, folds, self.kept_split)
         most = max(len(set(table.sessions)) for table in found.tables.values())
         if self.sessions and most > self.sessions:
             log.info(

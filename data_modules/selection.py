@@ -139,13 +139,17 @@ class Selection:
 
 
 def select(
-    roster: Roster, inherited: Mapping[str, float], shares: Shares, folds: Folds | None
+    roster: Roster,
+    inherited: Mapping[str, float],
+    shares: Shares,
+    folds: Folds | None,
+    kept: Mapping[str, str] | None = None,
 ) -> Selection:
     """Split the trials. `inherited` has the share of images that each such subject had."""
     layout, tables, identity, chosen, unseen = roster
     tables = _merge_copies(tables, identity)
     own = {subject: tables[subject] for subject in chosen}
-    split, planned, protocol = plan(tables, own, shares, folds)
+    split, planned, protocol = plan(tables, own, shares, folds, kept)
     for subject, sides in planned.items():
         share = inherited.get(subject, shares.train)
         planned[subject] = thinned(own[subject].images, sides, share, shares.seed)

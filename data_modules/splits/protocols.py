@@ -9,6 +9,7 @@ from data_modules.readers.tables import NO_VALUE
 from data_modules.splits.draws import Shares, check_sizes, split_images
 from data_modules.splits.folds import Folds, image_fold, run_sides
 from data_modules.splits.groups import groups_to_test
+from data_modules.splits.kept import keeping
 
 
 def _with_own_concepts(table: Trials) -> Trials:
@@ -23,8 +24,12 @@ def plan(
     chosen: Mapping[str, Trials],
     shares: Shares,
     folds: Folds | None,
+    kept: Mapping[str, str] | None = None,
 ) -> tuple[dict[str, str], dict[str, list[str]], str]:
-    """The images' splits, those of the `chosen` subjects' trials, and the protocol."""
+    """The images' splits, those of the `chosen` subjects' trials, and the protocol.
+
+    Images keep the sides that an earlier run drew for them, which `kept` has.
+    """
     if shares.version > 1:
         tables = {subject: _with_own_concepts(table) for subject, table in tables.items()}
     stated = any(table.splits for table in tables.values())
@@ -54,6 +59,10 @@ def plan(
         if not stated:
             unit = groups_to_test(tables.values(), list(split))[1]
             protocol = f"one split drawn by {unit}, on unseen images"
+    if kept:
+        drawn, split = split, keeping(kept, split, tables.values(), stated and not folds)
+        if any(split[n] != drawn[n] for table in chosen.values() for n in table.images):
+            protocol = "one split kept from an earlier draw, on unseen images"
     for table in chosen.values():
         check_sizes(table, split)
     planned = {s: [split[name] for name in table.images] for s, table in chosen.items()}

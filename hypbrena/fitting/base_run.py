@@ -1,6 +1,7 @@
 """`fit --base`: adding subjects to a finished run, whose options and split must hold."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ def on_top_of(base: Path, argv: list[str], trust: bool) -> list[str]:
 
 def check_base(base: Path, settings: dict[str, Any], data: BrainDataModule) -> None:
     """Refuse a run whose model, data or split the base run's weights do not fit."""
-    run, found = Run(base), data.describe()
+    run = Run(base)
     for key, value in run.settings().items():
         if key.startswith(_KEPT) and not key.endswith(_FREE) and settings.get(key) != value:
             raise InputError(
@@ -72,7 +73,13 @@ def check_base(base: Path, settings: dict[str, Any], data: BrainDataModule) -> N
             f"{listed(moved, 3)} are on another side of the split than in {base}, "
             "which would leak. Keep the base run's trial tables."
         )
-    used = run.read(run.results)["data"]
+    torn = data.selection.cautions()
+    if torn and (added := set(torn) - set(replace(data).selection.cautions())):
+        raise InputError(
+            f"The images must keep their sides from {base}, which would leak. "
+            f"{min(added).partition('. ')[0]}. Train all subjects together in a new run."
+        )
+    used, found = run.read(run.results)["data"], data.describe()
     changed = ["the backbone"] if used["backbone"] != found["backbone"] else []
     for name, subject in used["subjects"].items():
         changed += [name] * (

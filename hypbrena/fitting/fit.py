@@ -47,6 +47,9 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
         terminal.mute()
     if experiment.config.wandb:
         require("wandb", "--wandb", "wandb")
+    # Only a run that has recorded the rules of its draw is known to go on under the same.
+    if run.identity.exists() and "data.split_version" in run.settings():
+        data.kept_split |= run.split()
     with stoppable(run):
         if data.folds and data.fold is None:
             _cross_validate(experiment, _folds(experiment, arguments), run)

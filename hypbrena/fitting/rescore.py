@@ -41,6 +41,7 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
     experiment = Experiment(
         [f"--config={json.dumps(options)}", *flags], datamodule_for(root)
     )
+    experiment.data.kept_split = run.split()
     run.check_fingerprint(experiment.fingerprint())
 
     side = "val" if args.command == "validate" else "test"

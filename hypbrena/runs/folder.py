@@ -100,6 +100,10 @@ class Run:
         # Some runs have recorded where their backbone's files were.
         return {k: unplaced(v) if k == "data.backbone" else v for k, v in stored.items()}
 
+    def split(self) -> dict[str, str]:
+        """Each image's side; empty until the run has started."""
+        return self.read(self.splits)["images"] if self.splits.exists() else {}
+
     def backbone(self) -> dict[str, Any]:
         """The finished run's record of its backbone, such as its files' digests."""
         recorded = self.read(self.results)["data"]["backbone"]

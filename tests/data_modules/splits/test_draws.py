@@ -109,3 +109,33 @@ def test_concepts_that_the_first_rules_tear_are_pointed_out(version, cautions):
     )
     told = f"on {len(trained & tested)} concepts"
     assert [told in text for text in made.cautions()] == [True] * cautions
+
+
+@pytest.mark.parametrize("folds", [None, Folds(4, 2)])
+@pytest.mark.parametrize("unit", ["concepts", "runs"])
+@given(seed=st.integers(0, 99))
+def test_a_new_subjects_images_follow_their_groups_into_a_kept_split(unit, folds, seed):
+    def tables(*shown):
+        groups = ({unit: [str(i // 5) for i in own]} for own in shown)
+        pairs = enumerate(zip(shown, groups, strict=True))
+        return {s: replace(table(own), timed=True, **its) for s, (own, its) in pairs}
+
+    first, shares = [i for i in range(200) if i % 5 < 3], Shares(1, 0.1, 0.2, seed)
+    kept, *_ = plan(tables(first), tables(first), shares, folds)
+    both = tables(first, range(120, 300))
+    sides, *_ = plan(both, both, shares, folds, kept)
+    assert kept.items() < sides.items()
+    found = {(int(name) // 5, side) for name, side in sides.items()}
+    assert len(found) == len(dict(found))
+
+
+@given(st.integers(0, 99))
+def test_a_kept_split_holds_for_drawn_validation_and_never_against_the_tables(seed):
+    stated = ["test"] * 5 + ["train"] * 95
+    first, shares = {0: table(range(100), stated)}, Shares(1, 0.1, 0.2, seed)
+    kept, *_ = plan(first, first, shares, None)
+    both = first | {1: table(range(30), stated[:30])}
+    assert plan(both, first, shares, None, kept)[0] == kept
+    other = {0: table(range(100), ["val"] * 5 + ["train"] * 90 + ["test"] * 5)}
+    sides, *_ = plan(other, other, shares, None, kept)
+    assert list(sides.values()) == other[0].splits

@@ -158,7 +158,9 @@ def test_a_run_from_before_an_option_keeps_its_split(
     run = fit(root, tmp_path / "run", flag)
     config = yaml.safe_load((run / "config.yaml").read_text())
     identity = json.loads((run / "run.json").read_text())
-    del config["data"][option], identity["settings"][f"data.{option}"]
+    # The version came last.
+    for name in {option, "split_version"}:
+        del config["data"][name], identity["settings"][f"data.{name}"]
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     (run / "run.json").write_text(json.dumps(identity))
     message = refusal(fit, root, run)
