@@ -25,7 +25,13 @@ from data_modules.readers.plain.file_names import label
 from data_modules.readers.plain.listings import SPLIT_WORDS
 from data_modules.readers.plain.sources import NO_IMAGE, check_array
 from data_modules.readers.plain.subject_files import files_in, kind_of
-from data_modules.subjects import is_same, is_subject, select_subjects, subject_in
+from data_modules.subjects import (
+    is_same,
+    is_subject,
+    perhaps_subjects,
+    select_subjects,
+    subject_in,
+)
 
 log = logging.getLogger(__name__)
 
@@ -120,6 +126,12 @@ class Preparer:
             if len(own) == 1:
                 return place / own[0]
         named = sorted(set(filter(None, map(subject_in, files))))
+        if not named and (alike := perhaps_subjects(place, files)):
+            raise InputError(
+                f"{place} holds responses under {listed(alike)}, which could be "
+                f"subjects. If so, name {self.subject}'s own file or folder. If all are "
+                f"{self.subject}'s, put them in a folder of that name."
+            )
         strangers = [name for name in named if not is_same(name, self.subject)]
         if strangers and (named[1:] or any(is_same(named[0], s) for s in self._others)):
             raise InputError(

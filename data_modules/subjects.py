@@ -10,6 +10,7 @@ from data_modules.errors import InputError, listed
 Subjects = str | int | list[str | int] | None
 
 _NUMBERED = r"sub(j|ject)?[-_]?\d+"
+_PERHAPS = r"(s|pp?|pt|vp|id|participant|patient|sub(j|ject)?)[-_ ]?\d+(?![^\W_])|\d{1,3}$"
 
 
 def _label(name: str) -> str:
@@ -26,6 +27,18 @@ def subject_in(file: Path) -> str | None:
     *folders, name = Path(os.path.normpath(file.absolute())).parts[-4:]
     start = re.match(rf"sub-[^\W_]+|{_NUMBERED}", name, re.IGNORECASE)
     return next(filter(is_subject, folders[::-1]), start[0] if start else None)
+
+
+def perhaps_subjects(place: Path, files: Sequence[Path]) -> list[str]:
+    """Names such as `S01` or `P2`, if several of them part the files below `place`."""
+    if re.match(_PERHAPS, place.absolute().name, re.I):
+        return []
+    starts = (
+        (re.match(_PERHAPS, part, re.I) for part in file.relative_to(place).parts)
+        for file in files
+    )
+    names = {found[0] for each in starts if (found := next(filter(None, each), None))}
+    return sorted(names) if len(set(map(_label, names))) > 1 else []
 
 
 def is_same(one: str, other: str) -> bool:

@@ -347,3 +347,21 @@ def test_sessions_that_only_start_alike_are_not_the_same(tmp_path):
     new = np.load(root / "sub-01/responses.npy")[:20]
     later = prepare(new, sessions=["ses-2024-06-30"] * 20)
     np.testing.assert_array_equal(later.responses, prepare(new).responses)
+
+
+@pytest.mark.parametrize(
+    "form", ["S0{}/a", "P{}/a", "raw/Participant {}/a", "0{}/a", "vp{}_a"]
+)
+def test_names_that_could_be_subjects_or_sessions_are_not_averaged_unasked(tmp_path, form):
+    root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 6)])
+    BrainDataModule(root).export(1, tmp_path / "statistics")
+    for i in (1, 2):
+        (start := tmp_path / "new" / form.format(i)).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        shutil.copy(root / f"sub-0{i}/responses.npy", f"{start}.npy")
+        shutil.copy(root / f"sub-0{i}/trials.csv", f"{start}.csv")
+    read = Preparer.load(tmp_path / "statistics").read
+    with pytest.raises(InputError, match="could be subjects"):
+        read(tmp_path / "new")
+    assert len(read((tmp_path / "new").rename(tmp_path / "sub-01")).names) == 40
