@@ -1,28 +1,20 @@
-"""The memory that training will need, found without taking it.
-
-A copy of the task is built on the meta device, where tensors have shapes and no values,
-and takes one eager step there while the bytes of its living tensors are counted.
-"""
+"""The memory that a run will need, found from a copy of its task on the meta device."""
 
 import copy
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from lightning import Trainer
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from data_modules import BrainDataModule
-from data_modules.batches import Batch, Shapes
+from data_modules.batches import Shapes
 from data_modules.errors import InputError
 from hypbrena.capacity import host_memory
+from hypbrena.meta_step import embeddings, peak_bytes
 from hypbrena.tasks.base import Task
 from hypbrena.tasks.network import Network
 
@@ -36,12 +28,16 @@ class Estimate(NamedTuple):
         gradients: One for each trained parameter.
         activations: The batch and all else that is alive at the peak of a step. It is 0
             for a model that takes no steps, or cannot take one without values.
+        embedded: The number of values in one row's two embeddings; likewise 0.
+        itemsize: The bytes of each.
     """
 
     parameters: int
     weights: int
     gradients: int
     activations: int = 0
+    embedded: int = 0
+    itemsize: int = 4
 
     @property
     def moments(self) -> int:
@@ -62,6 +58,14 @@ class Estimate(NamedTuple):
     def total(self) -> int:
         """All that lies in the host's memory, when training on the CPU."""
         return self.step + self.best
+
+    def evaluation(self, images: Sequence[int]) -> int:
+        """The least that it takes to score subjects with so many images.
+
+        It holds all their embeddings, a copy by subject, and one subject's in float64.
+        """
+        held = min(2, len(images)) * self.itemsize * sum(images)
+        return self.weights + self.embedded * (held + 8 * max(images))
 
     @property
     def disk(self) -> int:
@@ -109,13 +113,20 @@ def estimate(
         )
         if isinstance(model, Network) and on_meta:
             with suppress(Exception), torch.enable_grad():
-                peak = _peak(model, batch_size, precision, found.gradients)
-                found = found._replace(activations=peak - found.gradients)
+                peak = peak_bytes(model, batch_size, precision, found.gradients)
+                sides = embeddings(model, batch_size, precision)
+                found = found._replace(
+                    activations=peak - found.gradients,
+                    embedded=sum(side[0].numel() for side in sides),
+                    itemsize=min(side.itemsize for side in sides),
+                )
         return found
 
 
-def check_fits(task: Task, data: BrainDataModule, trainer: Trainer) -> None:
-    """Refuse an unbuilt `task` whose training exceeds the device's or the host's memory."""
+def check_fits(
+    task: Task, data: BrainDataModule, trainer: Trainer, test: bool = True
+) -> None:
+    """Refuse an unbuilt `task` that could not be trained and scored in the memory here."""
     device = trainer.strategy.root_device
     counts = [data.selection.counts(name) for name in data.selection.subjects_of("train")]
     rows = max(each["train_images" if data.average else "train_trials"] for each in counts)
@@ -123,16 +134,25 @@ def check_fits(task: Task, data: BrainDataModule, trainer: Trainer) -> None:
     found = estimate(task, data.shapes, batch_size, trainer.precision)
     if found is None:
         return
-    on_host = found.total
+    on_host, room = found.total, host_memory()
     if device.type == "cuda":
         # Compiling fuses activations away, so only half are taken as certain.
         spared = 0 if getattr(task, "compiled", None) is False else found.activations // 2
-        has: float = torch.cuda.get_device_properties(device).total_memory
-        if found.step - spared > has:
-            raise _refusal(found, found.step, has, "the GPU")
+        room = torch.cuda.get_device_properties(device).total_memory
+        if found.step - spared > room:
+            raise _refusal(found, found.step, room, "the GPU")
         on_host = found.best
     if (needed := on_host * trainer.num_devices) > (has := host_memory()):
         raise _refusal(found, needed, has, "this machine or job")
+    for side in ("val", "test") if test else ("val",):
+        subjects = map(data.selection.counts, data.selection.subjects_of(side))
+        images = [each[f"{side}_images"] for each in subjects]
+        if (needed := found.evaluation(images)) > room:
+            raise InputError(
+                f"Scoring the {sum(images):,} responses of the split '{side}' needs at "
+                f"least {size(needed)} of memory, but the device has {size(room)}. Lower "
+                "--data.grid or the encoder's width, or train fewer subjects together."
+            )
 
 
 def _refusal(found: Estimate, needed: int, has: float, place: str) -> InputError:
@@ -152,73 +172,3 @@ def _refusal(found: Estimate, needed: int, has: float, place: str) -> InputError
 
 def _bytes(tensors: Iterable[Tensor]) -> int:
     return sum(tensor.nbytes for tensor in tensors)
-
-
-def _peak(model: Network, rows: int, precision: str, gradients: int) -> int:
-    """The most bytes that are alive during a step, beyond the weights and moments."""
-    shapes = model.shapes
-    targets = (0, 0) if shapes.labels else (shapes.tokens, shapes.features)
-    with _Counter() as counter:
-        with _Kernels(mixed=precision.endswith("mixed")):
-            index = torch.empty(rows, dtype=torch.long)
-            batch = Batch(
-                torch.empty(rows, *shapes.response),
-                index,
-                index,
-                torch.empty(rows, *targets, dtype=torch.float16),
-                torch.empty(rows, targets[0]),
-                torch.empty(rows, len(shapes.labels), dtype=torch.bool),
-            )
-            loss = torch.stack([*model.loss_terms(batch).values()]).sum()
-        # Lightning lets go of the last step's gradients only after the forward pass.
-        forward = counter.peak + gradients
-        loss.backward()
-    return max(forward, counter.peak)
-
-
-class _Counter(TorchDispatchMode):
-    """Counts the bytes of the storages that operations make, until they are freed."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.alive = self.peak = 0
-
-    def _add(self, count: int) -> None:
-        self.alive += count
-        self.peak = max(self.peak, self.alive)
-
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        given = _storages((args, kwargs))
-        for key, storage in _storages(result).items():
-            if key not in given:
-                self._add(storage.nbytes())
-                weakref.finalize(storage, self._add, -storage.nbytes())
-        return result
-
-
-def _storages(tree: object) -> dict[int, torch.UntypedStorage]:
-    storages = (x.untyped_storage() for x in tree_leaves(tree) if isinstance(x, Tensor))
-    return {id(storage): storage for storage in storages}
-
-
-class _Kernels(TorchFunctionMode):
-    """What real devices have and the meta device lacks: autocast and fused attention."""
-
-    def __init__(self, mixed: bool) -> None:
-        super().__init__()
-        products = (F.linear, F.conv1d, F.conv2d, Tensor.matmul, torch.matmul)
-        self.halved = (*products, F.scaled_dot_product_attention) if mixed else ()
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if func in self.halved:
-            args = tree_map_only(
-                Tensor, lambda x: x.bfloat16() if x.dtype == torch.float32 else x, args
-            )
-        if func is F.scaled_dot_product_attention and args[0].ndim == 4:
-            return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(*args[:3])[0]
-        return func(*args, **(kwargs or {}))

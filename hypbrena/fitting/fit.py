@@ -118,7 +118,7 @@ def _carry_out(experiment: Experiment, run: Run, figures: bool = True) -> None:
     if config.base:
         check_base(Path(config.base), experiment.settings(), data)
     data.prepare_data()
-    check_fits(experiment.new_task(), data, experiment.trainer)
+    check_fits(experiment.new_task(), data, experiment.trainer, config.test)
     with ExitStack() as held:
         if experiment.leads:
             settings, fingerprint = experiment.settings(), experiment.fingerprint()

@@ -14,10 +14,11 @@ from data_modules import BrainDataModule, InputError, Shapes
 from hypbrena import sizing
 from hypbrena.capacity import host_memory
 from hypbrena.encoders import Encoder, HypBrain
+from hypbrena.objectives import Tokenwise
 from hypbrena.optim import DualOptimizer
 from hypbrena.sizing import check_fits, estimate
 from hypbrena.tasks import Retrieval, Ridge
-from tests.helpers import BRENA, SHAPES, random_batch
+from tests.helpers import BRENA, SHAPES, random_batch, write_plain
 
 MEDIUM = Shapes(("a", "b"), (10, 50), tokens=40, features=48)
 NARROW = {"encoder": partial(HypBrain, width=64, heads=4, hidden=128)}
@@ -53,6 +54,10 @@ def measured_peak(task, rows, mixed):
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+    return peak_of(recording)
+
+
+def peak_of(recording):
     events = recording.profiler.kineto_results.events()
     changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
     return np.cumsum([change for _, change in changes]).max()
@@ -67,6 +72,27 @@ def test_the_estimate_is_near_the_measured_peak(options, precision):
     peak = measured_peak(Retrieval(**options), 32, precision != "32-true")
     assert found.activations > 0
     assert found.step == pytest.approx(peak, rel=0.1)
+
+
+@pytest.mark.parametrize("subjects", [1, 3])
+def test_scoring_is_refused_only_if_it_takes_more_than_there_is(
+    tmp_path, monkeypatch, subjects
+):
+    names = [(f"sub-{i}", 6) for i in range(subjects)]
+    root = write_plain(tmp_path / "data", names, images=200, split=False)
+    data = BrainDataModule(root, backbone="pixels", grid=4, batch_size=2, test_fraction=0.7)
+    encoder = partial(HypBrain, width=256, heads=4, hidden=4)
+    task = Retrieval(encoder=encoder, objective=Tokenwise)
+    trainer = Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
+    found = estimate(task, data.shapes, 2)
+    needed = found.evaluation([140] * subjects)
+    monkeypatch.setattr(sizing, "host_memory", lambda: needed - 1)
+    check_fits(task, data, trainer, test=False)
+    with pytest.raises(InputError, match=f"Scoring the {140 * subjects} responses"):
+        check_fits(task, data, trainer)
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as recording:
+        trainer.test(task, datamodule=data, verbose=False)
+    assert 0.5 < needed / peak_of(recording) <= 1
 
 
 def test_the_disk_estimate_is_near_the_checkpoints_size(fit, plain, tmp_path):
