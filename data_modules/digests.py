@@ -36,17 +36,15 @@ def file_digest(path: Path, meanwhile: Callable[[], object] = lambda: None) -> s
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def remember(folder: Path) -> None:
+    def read_aside() -> str:
         with ThreadPoolExecutor(1) as pool:
             found = pool.submit(read)
             meanwhile()
-        (folder / "sha256").write_text(found.result())
+        return found.result()
 
-    size, *_ = state = _state(path)
-    if size < _LARGE:
+    if (size := path.stat().st_size) < _LARGE:
         return hashlib.sha256(path.read_bytes()).hexdigest() if size < _SMALL else read()
-    entry = cached("digests", {"path": str(path.resolve()), "state": state}, remember)
-    return (entry / "sha256").read_text()
+    return remembered("sha256", str(path.resolve()), [path], read_aside)
 
 
 def file_digests(paths: Sequence[Path]) -> list[str]:

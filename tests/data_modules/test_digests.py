@@ -13,12 +13,24 @@ def test_a_remembered_digest_follows_the_content_even_at_the_same_date(
     cache, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(digests, "_LARGE", 0)
+    monkeypatch.setattr(digests, "_SETTLED", -1)
     path = tmp_path / "file"
     for content in (b"one", b"two"):
         time.sleep(0.02)
         path.write_bytes(content)
         os.utime(path, (0, 0))
         assert file_digest(path) == hashlib.sha256(content).hexdigest()
+
+
+def test_a_large_file_that_is_rewritten_within_one_tick_of_a_coarse_clock(
+    cache, tmp_path, monkeypatch
+):
+    state = 3, 1, (now := time.time_ns()), now
+    monkeypatch.setattr(digests, "_LARGE", 0)
+    monkeypatch.setattr(digests, "_state", lambda _: state)
+    for content in (b"one", b"two"):
+        (tmp_path / "file").write_bytes(content)
+        assert file_digest(tmp_path / "file") == hashlib.sha256(content).hexdigest()
 
 
 @pytest.fixture

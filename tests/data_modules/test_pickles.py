@@ -61,6 +61,7 @@ def test_a_large_file_is_loaded_unasked_only_while_it_is_first_digested(
 ):
     loads = []
     monkeypatch.setattr(digests, "_LARGE", 0)
+    monkeypatch.setattr(digests, "_SETTLED", -1)
     monkeypatch.setattr(pickles, "load_dict", lambda *a: loads.append(a) or load_dict(*a))
     (path := tmp_path / "file").write_bytes(pickle.dumps(CONTENT))
     new, known = Pickled(path, ("x",)), Pickled(path, ("x",))
