@@ -17,7 +17,7 @@ from data_modules.images import ImageBrick, Stored, StoredImages
 from data_modules.pickles import load_dict
 from data_modules.readers.base import Trials
 from data_modules.readers.nsd.base import NSDLayout, cached_betas, image_names, number
-from data_modules.readers.nsd.design import find_file, read_design, shared_images
+from data_modules.readers.nsd.design import shared_images
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, STANDARD, Region, atlas_regions
 from data_modules.threads import ahead
@@ -100,11 +100,10 @@ class Algonauts(NSDLayout):
 
     def _rows(self, subject: str) -> np.ndarray:
         """The rows of the images that the chosen sessions showed, if that is known."""
-        ids, last = self._shown(subject), self.options.sessions
-        release = self._release(subject)
-        if not last or (release and self.limit(release) == release):
+        ids = self._shown(subject)
+        if not (last := self.cut_after(self._release(subject))):
             return np.arange(len(ids))
-        if not (path := find_file(DESIGN, self.root, self.options.annotations)):
+        if not (shown := self.showings(subject, ids.tolist())):
             self.say(
                 f"{self.name} has no session numbers, so all its images are used. Add "
                 f"{Path(DESIGN).name} to keep those of sessions 1 to {last}."
@@ -114,7 +113,6 @@ class Algonauts(NSDLayout):
             f"{self.name} has only means over repeats, so images first shown in sessions "
             f"1 to {last} are used with any later repeats."
         )
-        shown = read_design(path).sessions(number(subject), ids.tolist())
         return np.flatnonzero([sessions[0] <= last for sessions in shown])
 
     def trials(self, subject: str) -> Trials:

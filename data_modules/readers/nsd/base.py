@@ -19,6 +19,8 @@ from data_modules.errors import AGAIN, InputError
 from data_modules.files import write_rows
 from data_modules.readers.base import Layout
 from data_modules.readers.intake import Intake
+from data_modules.readers.nsd.design import find_file, read_design
+from data_modules.readers.nsd.paths import DESIGN
 from data_modules.readers.nsd.rois import GENERAL, Region, find_region
 
 log = logging.getLogger(__name__)
@@ -193,6 +195,16 @@ class NSDLayout(Layout):
             text = f"A subject has only {held} of the {wanted} sessions asked for."
             self.say(f"{text} All are used.", logging.INFO)
         return min(held, wanted)
+
+    def cut_after(self, release: int | None) -> int | None:
+        """The last session to use, unless that leaves all of a known release."""
+        last = self.options.sessions
+        return None if not last or (release and self.limit(release) == release) else last
+
+    def showings(self, subject: str, ids: list[int]) -> list[list[int]] | None:
+        """The sessions that showed each image, if the design file is there."""
+        path = find_file(DESIGN, self.root, self.options.annotations)
+        return read_design(path).sessions(number(subject), ids) if path else None
 
     def release(self, train: int, test: int) -> int | None:
         """The number of sessions in the published release with so many images."""

@@ -19,7 +19,7 @@ from data_modules.readers.nsd.base import (
     image_names,
     number,
 )
-from data_modules.readers.nsd.design import TRIALS, find_file, read_design
+from data_modules.readers.nsd.design import TRIALS
 from data_modules.readers.nsd.paths import DESIGN, STIMULI
 from data_modules.readers.nsd.rois import GENERAL, Region
 from data_modules.readers.nsd.samples import ROWS, Sample, samples_in
@@ -142,13 +142,10 @@ class MindEye(NSDLayout):
 
     def _used(self, subject: str) -> list[Sample]:
         """The samples, cut to the chosen sessions as far as those are known."""
-        samples, last = self.samples(subject), self.options.sessions
-        release = self._releases.get(subject)
-        if not last or (release and self.limit(release) == release):
+        samples = self.samples(subject)
+        if not (last := self.cut_after(self._releases.get(subject))):
             return samples
-        if path := find_file(DESIGN, self.root, self.options.annotations):
-            ids = [sample.nsd_id for sample in samples]
-            shown = read_design(path).sessions(number(subject), ids)
+        if shown := self.showings(subject, [sample.nsd_id for sample in samples]):
             counts = [sum(session <= last for session in each) for each in shown]
         else:
             self.say(
