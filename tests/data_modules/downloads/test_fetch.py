@@ -76,10 +76,11 @@ def get_things(download, mirror, things):
 
 @pytest.mark.parametrize("checksums", [True, False])
 def test_the_fewest_files_of_nsd_are_fetched_and_read(
-    get_nsd, mirror, root, nsd, checksums
+    get_nsd, mirror, root, nsd, checksums, capsys
 ):
     mirror.checksums = checksums
     get_nsd()
+    assert ("checksum for nsd_stimuli.hdf5. " in "".join(capsys.readouterr())) != checksums
     plain, original = {DESIGN, TABLE, MASK, FIRST, SECOND, STIMULI}, tree(nsd)
     assert {path for _, path in mirror.requests} == {*plain, COCO}
     assert tree(root) == {name: original[name] for name in [*plain, *LABELS]}

@@ -11,6 +11,7 @@ import torch
 import yaml
 
 from hypbrena.cli import main
+from hypbrena.tasks import Task
 from tests.helpers import read_results, write_plain
 
 
@@ -41,10 +42,30 @@ def test_a_tuning_run_is_tested_only_when_asked(fit, nsd, tmp_path, capsys, refi
     run = fit(nsd, tmp_path / "tuning", refit, "--test=false")
     assert "Test accuracy" not in capsys.readouterr().out
     assert "mean" not in read_results(run)
+    main(["test", str(run), "--data.n_way=2"])
+    assert "These scores are not stored" in capsys.readouterr().out
     assert not (run / "scores").exists()
     main(["test", str(run)])
     assert read_results(run) == read_results(fit(nsd, tmp_path / "whole", refit))
     assert "Test accuracy" in (run / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("device", "flags", "expected"),
+    [("cpu", [], "bf16-mixed"), ("cuda", ["--trainer.accelerator=cpu"], "32-true")],
+)
+def test_a_runs_precision_holds_only_on_its_own_kind_of_device(
+    run, monkeypatch, device, flags, expected
+):
+    stored = read_results(run) | {"device": device, "precision": "bf16-mixed"}
+    (run / "results.json").write_text(json.dumps(stored))
+    with_gpu, used = SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: True)), []
+    monkeypatch.setattr("hypbrena.fitting.rescore.torch", with_gpu)
+    monkeypatch.setattr(
+        Task, "on_validation_epoch_start", lambda task: used.append(task.trainer.precision)
+    )
+    main(["validate", str(run), *flags])
+    assert used == [expected]
 
 
 def test_predictions_rank_the_stored_scores(run):

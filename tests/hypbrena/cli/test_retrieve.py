@@ -222,3 +222,18 @@ def test_a_backbone_is_named_as_it_was_for_training(fit, plain, tmp_path):
     rows = retrieve(run, plain / "sub-01", *options, "--top=40")
     right = [float(row["score"]) for row in rows if row["image"] == row["response"]]
     np.testing.assert_allclose(right, stored(run)[0].diagonal(), atol=1e-5)
+
+
+def test_a_gallery_of_other_images_in_folders_is_captioned_and_not_scored(
+    fit, plain, tmp_path, capsys, monkeypatch
+):
+    run, captions = fit(plain, tmp_path / "run"), []
+    (folder := tmp_path / "gallery/a folder with a long name").mkdir(parents=True)
+    for name in ("dog.png", "cat.png"):
+        Image.new("RGB", (8, 8), len(name) * ord(name[0])).save(folder / name)
+    monkeypatch.setattr(
+        "PIL.ImageDraw.ImageDraw.text", lambda _, xy, text, *a, **k: captions.append(text)
+    )
+    retrieve(run, plain / "sub-01", f"--gallery={folder.parent}", "--subject=1")
+    assert "none of the images shown, such as 00.png" in capsys.readouterr().out
+    assert {"dog.png", "cat.png", "00.png"} < {text.split("\n")[0] for text in captions}

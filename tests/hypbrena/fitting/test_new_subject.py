@@ -68,7 +68,8 @@ def test_a_fraction_of_the_data_teaches_the_new_subject_and_needs_no_base_afterw
     shutil.rmtree(copy)
     capsys.readouterr()
     main(["test", str(run)])
-    assert f"{100 * results['mean']['two_way']:.1f}" in capsys.readouterr().out
+    (mean,) = (x for x in capsys.readouterr().out.splitlines() if "mean of the new" in x)
+    assert mean.endswith(f"{100 * results['mean']['two_way']:.1f}")
 
 
 def test_fine_tuning_moves_the_shared_weights_but_not_the_others_own(base, tmp_path):

@@ -75,7 +75,7 @@ def test_each_format_gives_mnes_epochs_without_its_trigger_channel(folder, suffi
     assert found["times"] == pytest.approx({"first": 0, "last": 1 - 1 / kept}, abs=1e-3)
 
 
-@pytest.mark.parametrize("reference", ["average", "F3,cz"])
+@pytest.mark.parametrize("reference", ["average", "F3,cz", "F3, Cz,"])
 def test_filters_reference_and_rejection_are_mnes(folder, reference):
     raw = recording(200)
     raw[4, 2300:2320] = 2e-3
