@@ -85,6 +85,15 @@ class Space(nn.Module, ABC):
         """Scalars that tell where a set of points lies, for the log."""
 
 
+class _Hyperboloid(geoopt.Lorentz):
+    """geoopt's manifold at `c = 1`, whose own transport takes some 70 kernels a step."""
+
+    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        """Parallel transport of `v` from `x` to `y`, in closed form."""
+        yv, xy = (self.inner(x, y, each, keepdim=True) for each in (v, x))
+        return v.addcmul(yv / (1 - xy), x + y)
+
+
 class Lorentz(Space):
     """Hyperbolic space of curvature `-c`, in the Lorentz model.
 
@@ -131,7 +140,7 @@ class Lorentz(Space):
         # it. So the points are float64, with their time part, and always at c = 1.
         points = torch.zeros(count, 1 + width, dtype=torch.float64)
         points[:, 0] = 1
-        return geoopt.ManifoldParameter(points, manifold=geoopt.Lorentz())
+        return geoopt.ManifoldParameter(points, manifold=_Hyperboloid())
 
     def translate(self, x: Tensor, by: Tensor) -> Tensor:
         c = self.curvature()

@@ -34,6 +34,7 @@ def test_a_step_is_adamw_with_decay_on_matrices_and_geoopts_adam_on_points():
     task = tiny_task()
     twin = copy.deepcopy(task)
     points = [twin.objective.offsets]
+    points[0].manifold = geoopt.Lorentz()
     rest = [p for p in twin.parameters() if p is not points[0]]
     separate = [
         torch.optim.AdamW([p for p in rest if p.ndim == 2], 0.01, weight_decay=0.5),
