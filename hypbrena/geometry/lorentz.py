@@ -29,6 +29,11 @@ def _dot(x: Tensor, y: Tensor) -> Tensor:
     return (x * y).sum(-1, keepdim=True)
 
 
+def for_each(scalar: Tensor, points: Tensor) -> Tensor:
+    """`scalar` as (..., 1), so that the gradients of all its uses share one long sum."""
+    return scalar.expand(*points.shape[:-1], 1)
+
+
 def time(x: Tensor, c: Tensor) -> Tensor:
     """The time part `sqrt(1/c + ‖xs‖²)`: (..., width) to (..., 1)."""
     return (1 / c + widen(x).square().sum(-1, keepdim=True)).sqrt()
@@ -51,7 +56,7 @@ def centroid(x: Tensor, c: Tensor) -> Tensor:
 
 def residual(x: Tensor, y: Tensor, beta: Tensor, c: Tensor) -> Tensor:
     """The centroid of `x` and `y`, both (..., width), weighted 1 and `beta` (Eq. 6)."""
-    x, y = widen(x), widen(y)
+    x, y, beta, c = widen(x), widen(y), for_each(beta, x), for_each(c, x)
     return _normalise(x + beta * y, time(x, c) + beta * time(y, c), c, 1 + beta)
 
 
@@ -73,12 +78,14 @@ def attend(query: Tensor, key: Tensor, value: Tensor, c: Tensor) -> Tensor:
 
 def attend_span(query: Span, key: Span, value: Span, c: Tensor, dtype: torch.dtype) -> Span:
     """`attend` on coordinates, so that the kernel's width is the rank and the time part."""
+    rows = query.against(key)
+    c = for_each(c, rows)
 
-    def ambient(rows: Tensor, of: Span, sign: int = 1) -> Tensor:
+    def ambient(space: Tensor, of: Span, sign: int = 1) -> Tensor:
         times = sign * (1 / c + of.squares()).sqrt()
-        return torch.cat([rows.expand(*times.shape[:-1], -1), times], -1)
+        return torch.cat([space.expand(*times.shape[:-1], -1), times], -1)
 
-    q, k = ambient(query.against(key), query), ambient(key.coordinates, key, -1)
+    q, k = ambient(rows, query), ambient(key.coordinates, key, -1)
     v = ambient(value.coordinates, value)
     mixed = mix(q, k, v, query.basis.shape[-1] ** -0.5, dtype)
     space = Span(mixed[..., :-1], value.basis)

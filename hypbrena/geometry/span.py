@@ -23,8 +23,14 @@ class Span(NamedTuple):
 
     def vectors(self, dtype: torch.dtype) -> Tensor:
         """(..., vectors, width)."""
-        with no_autocast(self.basis):
-            return _thin(self.coordinates.to(dtype), self.basis.to(dtype))
+        coordinates, basis = self.coordinates.to(dtype), self.basis.to(dtype)
+        if not torch.compiler.is_compiling():
+            with no_autocast(basis):
+                return coordinates @ basis
+        # Term by term, the gradients fuse into passes that all terms share.
+        columns = coordinates.expand(*basis.shape[:-2], -1, -1).split(1, -1)
+        first, *rest = map(torch.mul, columns, basis.split(1, -2))
+        return sum(rest, first)
 
     def squares(self) -> Tensor:
         """The vectors' squared lengths, (..., vectors, 1)."""
@@ -52,7 +58,10 @@ class Span(NamedTuple):
 
 
 def _thin(x: Tensor, y: Tensor) -> Tensor:
-    """`x @ y` with a side of 3 or 4. Written out, the compiler can fuse it away."""
+    """`x @ y` with a side of 3 or 4. Written out, the compiler can fuse it away.
+
+    As a product, its compiled gradient would also be in bfloat16, even in `no_autocast`.
+    """
     if torch.compiler.is_compiling():
         return (x[..., None] * y[..., None, :, :]).sum(-2)
     return x @ y

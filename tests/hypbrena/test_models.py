@@ -183,6 +183,15 @@ def test_attention_on_the_span_is_attention_on_the_tokens(space, voxels):
     for ours in (task.embed, traced):
         torch.testing.assert_close(ours(batch), general(batch))
 
+    def gradients(model, step):
+        terms = step(random_batch(shapes=shapes, dtype=torch.float64))
+        return torch.autograd.grad(sum(terms.values()), [*model.parameters()])
+
+    expected = gradients(general.double(), general.loss_terms)
+    traced = torch.compile(task.double().loss_terms, backend="eager", fullgraph=True)
+    for ours in (task.loss_terms, traced):
+        torch.testing.assert_close(gradients(task, ours), expected)
+
 
 def test_repeats_of_an_image_are_not_each_others_negatives():
     logits = torch.tensor([[9.0, 9, -9], [9, 9, -9], [-9, -9, 9]])
