@@ -126,7 +126,7 @@ class Preparer:
             if len(own) == 1:
                 return place / own[0]
         named = sorted(set(filter(None, map(subject_in, files))))
-        if not named and (alike := perhaps_subjects(place, files)):
+        if not named and (alike := perhaps_subjects(place, files, self.subject)):
             raise InputError(
                 f"{place} holds responses under {listed(alike)}, which could be "
                 f"subjects. If so, name {self.subject}'s own file or folder. If all are "

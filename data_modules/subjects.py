@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from data_modules.errors import InputError, listed
@@ -29,16 +30,20 @@ def subject_in(file: Path) -> str | None:
     return next(filter(is_subject, folders[::-1]), start[0] if start else None)
 
 
-def perhaps_subjects(place: Path, files: Sequence[Path]) -> list[str]:
-    """Names such as `S01` or `P2`, if several of them part the files below `place`."""
-    if re.match(_PERHAPS, place.absolute().name, re.I):
+def perhaps_subjects(place: Path, files: Sequence[Path], subject: str) -> list[str]:
+    """Names such as `S01` or `P2`, if several lie equally deep below `place`.
+
+    There are none below a folder such as `S01` that has the subject's own number.
+    """
+    name = place.absolute().name
+    numbered = re.fullmatch(_PERHAPS, name, re.I) and not name.isdecimal()
+    if numbered and is_same(re.sub(r"\D", "", name), subject):
         return []
-    starts = (
-        (re.match(_PERHAPS, part, re.I) for part in file.relative_to(place).parts)
-        for file in files
-    )
-    names = {found[0] for each in starts if (found := next(filter(None, each), None))}
-    return sorted(names) if len(set(map(_label, names))) > 1 else []
+    for parts in zip_longest(*(f.relative_to(place).parts for f in files), fillvalue=""):
+        names = {found[0] for part in parts if (found := re.match(_PERHAPS, part, re.I))}
+        if len(set(map(_label, names))) > 1:
+            return sorted(names)
+    return []
 
 
 def is_same(one: str, other: str) -> bool:

@@ -350,7 +350,7 @@ def test_sessions_that_only_start_alike_are_not_the_same(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "form", ["S0{}/a", "P{}/a", "raw/Participant {}/a", "0{}/a", "vp{}_a"]
+    "form", ["S0{}/a", "P{}/a", "raw/Participant {}/a", "0{}/a", "vp{}_a", "x/1/S0{}/a"]
 )
 def test_names_that_could_be_subjects_or_sessions_are_not_averaged_unasked(tmp_path, form):
     root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 6)])
@@ -362,6 +362,10 @@ def test_names_that_could_be_subjects_or_sessions_are_not_averaged_unasked(tmp_p
         shutil.copy(root / f"sub-0{i}/responses.npy", f"{start}.npy")
         shutil.copy(root / f"sub-0{i}/trials.csv", f"{start}.csv")
     read = Preparer.load(tmp_path / "statistics").read
-    with pytest.raises(InputError, match="could be subjects"):
-        read(tmp_path / "new")
-    assert len(read((tmp_path / "new").rename(tmp_path / "sub-01")).names) == 40
+    place = tmp_path / "new"
+    for name in ("P300", "s1_data", "1"):
+        with pytest.raises(InputError, match="could be subjects"):
+            read(place := place.rename(tmp_path / name))
+    for name in ("sub-01", "S01"):
+        place = place.rename(tmp_path / name)
+        assert len(read(place).names) == 40
