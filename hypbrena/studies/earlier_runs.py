@@ -40,6 +40,7 @@ def check_runs(jobs: Sequence[Job]) -> None:
     for each in jobs:
         rows[each.run.path.parent][Path(each.unseeded).name] = each
     by_subjects: dict[str, dict[str, Any]] = {}
+    current: set[str | None] = set()
     for folder, groups in rows.items():
         settings, backbone, options = None, None, next(iter(groups.values())).options
         for path in sorted(folder.glob("*-seed*/run.json")):
@@ -49,9 +50,11 @@ def check_runs(jobs: Sequence[Job]) -> None:
                 continue
             job = groups[group].with_seed(int(seed)) if group in groups else None
             if job and (not job.base or job.base.finished):
-                # Parsing and fingerprints are slow: once a row, and once a set of subjects.
-                if not settings or job.subjects not in by_subjects:
+                # Parsing and fingerprints are slow: once a row, and once for the same data.
+                data = run.read(run.identity)["fingerprint"].get("the data")
+                if not settings or job.subjects not in by_subjects or data not in current:
                     settings = by_subjects[job.subjects] = _checked(job)
+                    current.add(data)
                 who = by_subjects[job.subjects]
             else:
                 who = run.settings()

@@ -176,3 +176,20 @@ def test_runs_on_other_files_of_features_are_told_apart(fit, refusal, tmp_path):
         page = (tmp_path / f"{name}.html").read_text()
         assert ("data.backbone is" in page) == (name == "b")
         assert "split_version is" not in page
+
+
+def test_any_rows_run_on_other_data_is_refused(refusal, tmp_path):
+    root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 6)])
+
+    def study(*names):
+        ways = {"a": 2, "b": 3}
+        rows = {n: {"data.backbone": "pixels", "data.n_way": ways[n]} for n in names}
+        content = {"title": "T", "config": "ridge", "subjects": "each", "rows": rows}
+        (file := tmp_path / "study.yaml").write_text(json.dumps(content))
+        main(["study", str(file), f"--data.root={root}", f"--out={tmp_path}/out"])
+
+    study("a")
+    np.save(file := root / "sub-02/responses.npy", np.load(file)[:, ::-1])
+    study("b")
+    for order in ("ab", "ba"):
+        assert "a/sub-02-seed0 was made with other content" in refusal(study, *order)
