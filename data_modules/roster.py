@@ -13,7 +13,7 @@ class Roster(NamedTuple):
     Attributes:
         layout: The reader.
         tables: Those of the chosen subjects, and of any who can share training images with
-            them, so that an image's split does not depend on the choice.
+            them, so that an image's split need not depend on the choice.
         identity: A digest of each of their images' content, in order of name.
         chosen: The run's subjects. Inherited ones come first.
         held_out: Those of them who are not trained on.

@@ -1,7 +1,8 @@
 """The chosen subjects of a data set, with their trials checked and split."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,9 +14,11 @@ from data_modules.readers.base import SPLITS, UNUSED, Layout, Trials
 from data_modules.roster import Roster
 from data_modules.splits.draws import Shares, thinned
 from data_modules.splits.exclusions import final_sides
-from data_modules.splits.folds import Folds
-from data_modules.splits.groups import caution, torn_concepts
+from data_modules.splits.folds import Folds, fold_limits
+from data_modules.splits.groups import TEST, caution, torn_concepts
 from data_modules.splits.protocols import plan
+
+KEPT = "one split kept from an earlier draw, on unseen images"
 
 
 @dataclass(frozen=True)
@@ -72,23 +75,29 @@ class Selection:
             sides[name] = final_sides(table, self.planned[name], timing, seen, files, fold)
         return sides
 
-    def cautions(self) -> list[str]:
-        """Where the split lets something other than the image be decoded."""
-        if self.folds and self.folds.kind == "runs":
-            return []
-        found = (
-            caution(self.tables[s], sides, self.has_stated_split)
-            for s, sides in self.planned.items()
-        )
-        told = [f"{s}: {text}" for s, text in zip(self.planned, found, strict=True) if text]
+    def torn(self) -> dict[str, str]:
+        """A caution for each subject, or for all, whose groups the split cuts through."""
+        kind = self.folds.kind if self.folds else None
+        if kind == "runs":
+            return {}
+        limits = fold_limits(kind) if kind else TEST
+        told = {
+            name: f"{name}: {text}"
+            for name, sides in self.planned.items()
+            if (text := caution(self.tables[name], sides, self.has_stated_split, limits))
+        }
         if not self.has_stated_split and (
             torn := torn_concepts(self.tables.values(), self.split)
         ):
-            told.append(
+            told["all"] = (
                 f"One subject is tested on {torn:,} concepts that another trains on. Leave "
                 "out --data.split_version 1, and train any base run again without it."
             )
         return told
+
+    def cautions(self) -> list[str]:
+        """Where the split lets something other than the image be decoded."""
+        return list(self.torn().values())
 
     def subjects_of(self, side: str) -> list[str]:
         """The subjects whose rows make up the split `side`."""
@@ -145,9 +154,34 @@ def select(
     folds: Folds | None,
     kept: Mapping[str, str] | None = None,
 ) -> Selection:
-    """Split the trials. `inherited` has the share of images that each such subject had."""
+    """Split the trials. `inherited` has the share of images that each such subject had.
+
+    `kept` has the sides that an earlier run drew. They hold, unless they leave a subject
+    too few images or cut through what a new draw keeps whole.
+    """
+    copies = _copies(roster.identity, kept or {})
+    drawn = _select(roster, copies, inherited, shares, folds, None)
+    if kept and not drawn.split.items() <= kept.items():
+        with suppress(InputError):
+            held = _select(roster, copies, inherited, shares, folds, kept)
+            if held.split != drawn.split and held.torn().keys() <= drawn.torn().keys():
+                return replace(held, protocol=KEPT)
+    return drawn
+
+
+def _select(
+    roster: Roster,
+    copies: dict[str, str],
+    inherited: Mapping[str, float],
+    shares: Shares,
+    folds: Folds | None,
+    kept: Mapping[str, str] | None,
+) -> Selection:
     layout, tables, identity, chosen, unseen = roster
-    tables = _merge_copies(tables, identity)
+    tables = {
+        subject: replace(table, images=[copies.get(name, name) for name in table.images])
+        for subject, table in tables.items()
+    }
     own = {subject: tables[subject] for subject in chosen}
     split, planned, protocol = plan(tables, own, shares, folds, kept)
     for subject, sides in planned.items():
@@ -171,23 +205,14 @@ def select(
         planned,
         used,
         digest([identity[name] for name in used]),
-        _copies(identity),
+        copies,
         folds,
         protocol,
     )
 
 
-def _copies(identity: Mapping[str, str]) -> dict[str, str]:
-    first = {content: name for name, content in reversed(list(identity.items()))}
+def _copies(identity: Mapping[str, str], known: Container[str]) -> dict[str, str]:
+    """Files with the same content are one image, under its `known` name or its first."""
+    names = sorted(identity, key=lambda name: name not in known)
+    first = {identity[name]: name for name in reversed(names)}
     return {name: first[its] for name, its in identity.items() if first[its] != name}
-
-
-def _merge_copies(
-    tables: Mapping[str, Trials], identity: Mapping[str, str]
-) -> dict[str, Trials]:
-    """Files with the same content are one image, under the first of their names."""
-    copies = _copies(identity)
-    return {
-        subject: replace(table, images=[copies.get(name, name) for name in table.images])
-        for subject, table in tables.items()
-    }

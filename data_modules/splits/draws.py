@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from data_modules.errors import fault, listed
 from data_modules.readers.base import SPLITS, UNUSED, Trials
-from data_modules.splits.groups import groups_to_test, whole_groups
+from data_modules.splits.groups import TEST, VALIDATION, whole_groups
 
 FEWEST_DRAWN = 8
 
-VERSION = 2
+VERSION = 3
 """That of the rules by which splits are drawn. A stored run keeps its own."""
 
 
@@ -65,10 +65,8 @@ def draw(
 ) -> dict[str, str]:
     """The training images that the tables give to `side`, in whole groups."""
     pool = [name for name in split if split[name] == "train"]
-    if side == "test":
-        fraction, (group, unit) = shares.test, groups_to_test(tables, pool)
-    else:
-        fraction, (group, unit) = shares.val, whole_groups(tables, pool, 0.6)
+    fraction, limits = (shares.test, TEST) if side == "test" else (shares.val, VALIDATION)
+    group, unit = whole_groups(tables, pool, limits)
     whole = unit not in ("concept", "image")
     seen = [defaultdict[str, set[str]](set) for _ in tables]
     for table, members in zip(tables, seen, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import UNUSED, Trials
 from data_modules.splits.draws import FEWEST_DRAWN, Shares, draw, shuffled
-from data_modules.splits.groups import whole_groups
+from data_modules.splits.groups import Limits, whole_groups
 
 
 class Folds(NamedTuple):
@@ -54,6 +54,11 @@ def run_sides(table: Trials, fold: int, val_fraction: float) -> list[str]:
     return [side.get(run, "train") for run in table.runs or []]
 
 
+def fold_limits(count: int) -> Limits:
+    """The groups that so many folds can keep whole."""
+    return Limits(min(0.6, 2 / count), count)
+
+
 def image_fold(
     tables: Mapping[str, Trials], count: int, fold: int, shares: Shares
 ) -> tuple[dict[str, str], str]:
@@ -66,7 +71,7 @@ def image_fold(
         sides = zip(table.images, table.splits or [], strict=False)
         split |= {name: side for name, side in sides if side == UNUSED}
     pool = [name for name, side in split.items() if side == "train"]
-    group, unit = whole_groups(tables.values(), pool, min(0.6, 2 / count), count)
+    group, unit = whole_groups(tables.values(), pool, fold_limits(count))
     sizes = [
         Counter(group[name] for name in set(table.images) if name in group)
         for table in tables.values()

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -13,14 +14,24 @@ from data_modules.readers.tables import NO_VALUE
 _UNITS = ("run", "block")
 
 
+class Limits(NamedTuple):
+    """The largest share of a subject's images in one group, and their fewest groups."""
+
+    largest: float
+    fewest: int = 2
+
+
+TEST, VALIDATION = Limits(0.45), Limits(0.6)
+"""A test split must leave enough for the other two."""
+
+
 def whole_groups(
-    tables: Collection[Trials], pool: Sequence[str], largest: float, fewest: int = 2
+    tables: Collection[Trials], pool: Sequence[str], limits: Limits
 ) -> tuple[dict[str, str], str]:
     """The group that each image of `pool` must stay with, and what such a group is.
 
     Images of one concept are a group. So are those of one run, or else of one block, if
-    the design allows it: each subject must be left with `fewest` groups, of which none has
-    more than the share `largest` of their images.
+    that keeps each subject within the `limits`.
     """
     for unit in _UNITS:
         if not any(table.timed and getattr(table, f"{unit}s") for table in tables):
@@ -28,7 +39,8 @@ def whole_groups(
         group = _linked(tables, pool, unit)
         sizes = [Counter(group[n] for n in set(t.images) if n in group) for t in tables]
         if all(
-            len(size) >= fewest and max(size.values()) <= largest * size.total()
+            len(size) >= limits.fewest
+            and max(size.values()) <= limits.largest * size.total()
             for size in sizes
         ):
             return group, _called(tables, unit)
@@ -37,17 +49,17 @@ def whole_groups(
     return {name: name for name in pool}, "image"
 
 
-def groups_to_test(
-    tables: Collection[Trials], pool: Sequence[str]
-) -> tuple[dict[str, str], str]:
-    """`whole_groups` for a test split, which must leave enough for the other two."""
-    return whole_groups(tables, pool, 0.45)
-
-
-def caution(table: Trials, sides: Sequence[str], stated: bool) -> str | None:
+def caution(
+    table: Trials, sides: Sequence[str], stated: bool, limits: Limits
+) -> str | None:
     """What to tell the user if a split, `stated` or drawn, cuts through such groups."""
     count, unit = _torn_units(table, sides)
     remedy = "Give the design more of them, and leave out --data.split_by"
+    if count and whole_groups([table], list(set(table.images)), limits)[1] == unit:
+        remedy = (
+            f"The subjects' {unit}s mix the images in different ways, so fit each alone "
+            "with --data.subjects"
+        )
     if stated:
         remedy = "Give each to one split, or remove the column 'split'"
     if not count:

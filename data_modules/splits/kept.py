@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from data_modules.readers.base import SPLITS, Trials
-from data_modules.splits.groups import groups_to_test
+from data_modules.splits.groups import TEST, whole_groups
 
 
 def keeping(
@@ -23,7 +23,7 @@ def keeping(
         return split
     moved: dict[str, str] = {}
     for linking in (tables, [replace(table, timed=False) for table in tables]):
-        group, _ = groups_to_test(linking, list(split))
+        group, _ = whole_groups(linking, list(split), TEST)
         found = defaultdict(set)
         for name, side in kept.items():
             found[group[name]].add(side)

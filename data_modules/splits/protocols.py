@@ -7,8 +7,8 @@ from data_modules.errors import InputError
 from data_modules.readers.base import Trials
 from data_modules.readers.tables import NO_VALUE
 from data_modules.splits.draws import Shares, check_sizes, split_images
-from data_modules.splits.folds import Folds, image_fold, run_sides
-from data_modules.splits.groups import groups_to_test
+from data_modules.splits.folds import Folds, fold_limits, image_fold, run_sides
+from data_modules.splits.groups import TEST, Limits, whole_groups
 from data_modules.splits.kept import keeping
 
 
@@ -17,6 +17,25 @@ def _with_own_concepts(table: Trials) -> Trials:
     pairs = zip(table.images, table.concepts or [], strict=False)
     concepts = [name if concept in NO_VALUE else concept for name, concept in pairs]
     return replace(table, concepts=concepts or None)
+
+
+def _party(
+    tables: Mapping[str, Trials],
+    chosen: Mapping[str, Trials],
+    shares: Shares,
+    limits: Limits,
+) -> Mapping[str, Trials]:
+    """Those who share a draw: all, unless only the `chosen` can keep their runs whole."""
+    own = {subject: tables[subject] for subject in chosen}
+    if shares.version < 3 or len(own) == len(tables):
+        return tables
+
+    def rank(party: Mapping[str, Trials]) -> int:
+        pool = list({name for table in party.values() for name in table.images})
+        unit = whole_groups(party.values(), pool, limits)[1]
+        return {"run": 2, "block": 1, "session": 1}.get(unit, 0)
+
+    return own if rank(own) > rank(tables) else tables
 
 
 def plan(
@@ -49,20 +68,20 @@ def plan(
             }
             protocol = f"leave-one-run-out over {count} runs, on images seen in training"
             return {}, planned, protocol + aside
+        tables = _party(tables, chosen, shares, fold_limits(count))
         split, unit = image_fold(tables, count, folds.fold or 1, shares)
         protocol = f"{count}-fold cross-validation by {unit}, on unseen images{aside}"
         if not folds.fold:
             return {}, {}, protocol
     else:
+        tables = tables if stated else _party(tables, chosen, shares, TEST)
         split = split_images(tables, shares)
         protocol = "the data's own split, on unseen images"
         if not stated:
-            unit = groups_to_test(tables.values(), list(split))[1]
+            unit = whole_groups(tables.values(), list(split), TEST)[1]
             protocol = f"one split drawn by {unit}, on unseen images"
     if kept:
-        drawn, split = split, keeping(kept, split, tables.values(), stated and not folds)
-        if any(split[n] != drawn[n] for table in chosen.values() for n in table.images):
-            protocol = "one split kept from an earlier draw, on unseen images"
+        split = keeping(kept, split, tables.values(), stated and not folds)
     for table in chosen.values():
         check_sizes(table, split)
     planned = {s: [split[name] for name in table.images] for s, table in chosen.items()}

@@ -1,6 +1,7 @@
 """The `hypbrena` command: a light front that imports only what a command needs."""
 
 import argparse
+import errno
 import re
 import sys
 from collections.abc import Sequence
@@ -31,6 +32,11 @@ of its own.
 """
 
 _NEED_LIGHTNING = ("evaluate", "retrieve", "study")
+
+_ELSEWHERE = (
+    ". Check the permissions. To write elsewhere, give --out, work on a copy of the run, "
+    "or move the cache with HYPBRENA_CACHE."
+)
 
 
 def _attached(argv: Sequence[str]) -> list[str]:
@@ -77,7 +83,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         _run(sys.argv[1:] if argv is None else argv)
     except (InputError, OSError) as error:
-        print(f"hypbrena: error: {error}", file=sys.stderr)
+        barred = getattr(error, "errno", None) in (errno.EACCES, errno.EPERM, errno.EROFS)
+        print(f"hypbrena: error: {error}{_ELSEWHERE * barred}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -94,7 +94,7 @@ def _show_accuracy(
         f"For the {len(known):,} whose image is in the gallery: top-1 {top1:.1f} % "
         f"(chance {100 / candidates:.1f}), top-5 {top5:.1f} %, two-way {two_way:.1f} %."
     )
-    split = run.read(run.splits)["images"]
+    split = run.split()
     seen = sum(split.get(name) in ("train", "val") for name in known)
     if seen and not (side or "").casefold().startswith("test"):
         terminal.say(

@@ -65,19 +65,15 @@ def check_base(base: Path, settings: dict[str, Any], data: BrainDataModule) -> N
             raise InputError(
                 f"{base} has {key} {value}, not {settings.get(key)}. Keep that."
             )
-    theirs = run.read(run.splits)["images"]
+    theirs = run.split()
     if moved := [
         n for n, side in data.selection.split.items() if theirs.get(n, side) != side
     ]:
         raise InputError(
             f"{listed(moved, 3)} are on another side of the split than in {base}, "
-            "which would leak. Keep the base run's trial tables."
-        )
-    torn = data.selection.cautions()
-    if torn and (added := set(torn) - set(replace(data).selection.cautions())):
-        raise InputError(
-            f"The images must keep their sides from {base}, which would leak. "
-            f"{min(added).partition('. ')[0]}. Train all subjects together in a new run."
+            "which would leak. Either its subjects' tables have changed, or its split cuts "
+            "through the new subjects' runs or leaves them too few images. Restore the "
+            "tables, or fit the new subjects without --base."
         )
     used, found = run.read(run.results)["data"], data.describe()
     changed = ["the backbone"] if used["backbone"] != found["backbone"] else []
@@ -90,3 +86,10 @@ def check_base(base: Path, settings: dict[str, Any], data: BrainDataModule) -> N
             f"The files of {listed(changed)} are not those that {base} was trained on. "
             "Restore them, or train the base run again."
         )
+    # The subjects' fingerprints have only the images' names.
+    own = stored_options(run, trust=True)["data"]
+    earlier = replace(
+        data, **{key: own[key] for key in ("subjects", "inherited", "train_fraction")}
+    )
+    earlier.kept_split = run.drawn()
+    run.check_fingerprint({"the data": earlier.fingerprint})

@@ -52,6 +52,8 @@ def arrange(argv: Sequence[str]) -> Arguments:
     typed = {key: value for path in configs for key, value in check_yaml(path).items()}
     named = known.base or typed.get("base")
     base = None if named in (None, "null") else Path(named).expanduser()
+    if base and not (base / "config.yaml").exists():
+        raise InputError(f"{base} holds no run. Give --base the base run's folder.")
     theirs = check_yaml(base / "config.yaml").get("data.root") if base else None
     roots = [theirs, typed.get("data.root"), known.root]
     root = next((root for root in reversed(roots) if root is not None), None)

@@ -171,7 +171,7 @@ class Experiment(LightningCLI):
     def after_instantiate_classes(self) -> None:
         self.data: BrainDataModule = self.config_init.data
         if self.config.base:
-            self.data.kept_split = Run(Path(self.config.base)).split()
+            self.data.kept_split = Run(Path(self.config.base)).drawn()
 
     @property
     def leads(self) -> bool:

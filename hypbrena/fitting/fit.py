@@ -47,9 +47,7 @@ def fit(arguments: Arguments, datamodule: type[BrainDataModule] | None = None) -
         terminal.mute()
     if experiment.config.wandb:
         require("wandb", "--wandb", "wandb")
-    # Only a run that has recorded the rules of its draw is known to go on under the same.
-    if run.identity.exists() and "data.split_version" in run.settings():
-        data.kept_split |= run.split()
+    _keep_split(data, run)
     with stoppable(run):
         if data.folds and data.fold is None:
             _cross_validate(experiment, _folds(experiment, arguments), run)
@@ -68,6 +66,14 @@ def prepare(arguments: Arguments) -> None:
         terminal.show_data(each.data.describe(), each.data.simulated)
         each.data.prepare_data()
     log.info(f"The caches are ready in {cache_root()}")
+
+
+def _keep_split(data: BrainDataModule, run: Run) -> None:
+    """Go on with a run's own split, unless it would then be recorded under other rules."""
+    if run.identity.exists() and (
+        run.results.exists() or run.split_version() == data.split_version
+    ):
+        data.kept_split |= run.drawn()
 
 
 def _is_finished(experiment: Experiment, run: Run, fingerprint: dict[str, str]) -> bool:
@@ -96,6 +102,8 @@ def _cross_validate(experiment: Experiment, folds: list[Experiment], run: Run) -
             "--data.folds trains its folds in turn, on one device. Leave out "
             "--trainer.devices, or give --data.fold to train a single fold on several."
         )
+    if run.results.exists():
+        _keep_split(folds[0].data, run.fold(1))
     fingerprint = folds[0].fingerprint()
     if _is_finished(experiment, run, fingerprint):
         return

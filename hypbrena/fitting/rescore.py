@@ -41,7 +41,7 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
     experiment = Experiment(
         [f"--config={json.dumps(options)}", *flags], datamodule_for(root)
     )
-    experiment.data.kept_split = run.split()
+    experiment.data.kept_split = run.drawn()
     run.check_fingerprint(experiment.fingerprint())
 
     side = "val" if args.command == "validate" else "test"

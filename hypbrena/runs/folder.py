@@ -14,12 +14,13 @@ from filelock import FileLock, Timeout
 from data_modules.errors import InputError, listed, reading
 from data_modules.files import write_json, write_text
 from data_modules.places import unplaced
+from data_modules.splits.draws import VERSION
 
 FORMAT = 1
 """The version of the folder's layout, and of its JSON, YAML and NumPy files."""
 
-_HARDWARE = ("trainer.devices", "trainer.num_nodes", "graph")
-"""Settings that are recorded, but may differ in the job that resumes a run."""
+_FREE = ("trainer.devices", "trainer.num_nodes", "graph", "data.split_version")
+"""Settings that may differ in the job that resumes a run, if its fingerprint does not."""
 
 
 def check_format(path: Path, found: object, known: int = FORMAT) -> None:
@@ -101,8 +102,21 @@ class Run:
         return {k: unplaced(v) if k == "data.backbone" else v for k, v in stored.items()}
 
     def split(self) -> dict[str, str]:
-        """Each image's side; empty until the run has started."""
-        return self.read(self.splits)["images"] if self.splits.exists() else {}
+        """Each image's side."""
+        content = self.read(self.splits)
+        with reading(self.splits, "a run's split", "Restore it from a copy."):
+            return dict(content["images"])
+
+    def drawn(self) -> dict[str, str]:
+        """The same once it has started, but with `given` for the data's own test images."""
+        found = self.read(self.results)["data"] if self.results.exists() else {}
+        test = "given" if found.get("test_split") == "given" else "test"
+        split = self.split() if self.splits.exists() else {}
+        return {name: test if side == "test" else side for name, side in split.items()}
+
+    def split_version(self) -> int:
+        """The rules by which its split was drawn."""
+        return self.settings().get("data.split_version", 1)
 
     def backbone(self) -> dict[str, Any]:
         """The finished run's record of its backbone, such as its files' digests."""
@@ -135,12 +149,15 @@ class Run:
         changes = [
             f"{key} ({value} there, {settings.get(key, 'something else')} here)"
             for key, value in stored.items()
-            if key not in _HARDWARE and (key not in settings or settings[key] != value)
+            if key not in _FREE and (key not in settings or settings[key] != value)
         ]
         if changes:
+            step = "repeat the run's command"
+            if (own := stored.get("data.subjects")) != settings.get("data.subjects"):
+                step = f"go on with the run's own --data.subjects {','.join(own or ())}"
             raise InputError(
                 f"{self.path} holds a run with a different configuration: "
-                f"{listed(changes)}. Give --out a new folder, or repeat the run's command."
+                f"{listed(changes)}. Give --out a new folder, or {step}."
             )
 
     def check_fingerprint(self, fingerprint: Mapping[str, str]) -> None:
@@ -151,13 +168,15 @@ class Run:
             for key in fingerprint
             if stored.get(key, fingerprint[key]) != fingerprint[key]
         ]:
+            version = self.split_version()
             raise InputError(
                 f"{self.path} was made with other content: the fingerprint of "
                 f"{listed(changed)} has changed. Check that the data and the backbone are "
                 "the run's own, and restore their files, or start a new run in another "
-                "folder."
-                + " To resume this run, --data.split_version 1 may also be needed."
-                * ("data.split_version" not in self.settings())
+                "folder. A study or folds with a drawn split go on only among the same "
+                "subjects, so move out any who have joined the data."
+                + f" To resume this run, --data.split_version {version} may also be needed."
+                * (version < VERSION)
             )
 
     @contextmanager

@@ -188,7 +188,7 @@ def compare_runs(runs: Sequence[Path]) -> list[Comparison]:
 
 def _settings(run: Run) -> dict[str, Any]:
     """With a local backbone told by its content."""
-    settings = {"data.split_version": 1} | run.settings()
+    settings = run.settings() | {"data.split_version": run.split_version()}
     if is_local(name := str(settings.get("data.backbone"))):
         settings["data.backbone"] = f"{name}<files {digest(run.backbone())[:8]}>"
     return settings

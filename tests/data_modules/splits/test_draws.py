@@ -139,3 +139,20 @@ def test_a_kept_split_holds_for_drawn_validation_and_never_against_the_tables(se
     other = {0: table(range(100), ["val"] * 5 + ["train"] * 90 + ["test"] * 5)}
     sides, *_ = plan(other, other, shares, None, kept)
     assert list(sides.values()) == other[0].splits
+
+
+@pytest.mark.parametrize("folds", [None, Folds(4, 2)])
+@pytest.mark.parametrize(
+    "other", [lambda i: i % 20, lambda i: i // 100], ids=["mixed", "two"]
+)
+@given(seed=st.integers(0, 99))
+def test_a_subject_who_is_not_chosen_cannot_tear_the_others_runs(folds, other, seed):
+    def with_runs(run):
+        return replace(
+            table(range(200)), timed=True, runs=[str(run(i)) for i in range(200)]
+        )
+
+    own, shares = {0: with_runs(lambda i: i // 10)}, Shares(1, 0.1, 0.2, seed)
+    found = plan(own | {1: with_runs(other)}, own, shares, folds)
+    assert found == plan(own, own, shares, folds)
+    assert len({(int(name) // 10, side) for name, side in found[0].items()}) == 20

@@ -1,6 +1,7 @@
 """`validate`, `test` and `predict` on a finished run."""
 
 import csv
+import errno
 import json
 import shutil
 from types import SimpleNamespace
@@ -184,10 +185,23 @@ def test_a_run_from_before_an_option_keeps_its_split(
         del config["data"][name], identity["settings"][f"data.{name}"]
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     (run / "run.json").write_text(json.dumps(identity))
+    main(["validate", str(run)])
+    (run / "results.json").unlink()
     message = refusal(fit, root, run)
     assert "fingerprint of the data" in message
-    assert (f"--data.{option} 1" in message) == (value == 1)
+    assert "--data.split_version 1" in message
     fit(root, run, flag)
     capsys.readouterr()
     main(["test", str(run)])
     assert f"{100 * read_results(run)['mean']['two_way']:.1f}" in capsys.readouterr().out
+
+
+def test_a_run_that_cannot_be_written_to_gets_a_next_step(run, monkeypatch, refusal):
+    def barred(path, *_):
+        raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    monkeypatch.setattr("hypbrena.fitting.rescore.write_rankings", barred)
+    message = refusal(main, ["predict", str(run)])
+    assert (
+        "predictions.csv'. Check the permissions. To write elsewhere, give --out" in message
+    )

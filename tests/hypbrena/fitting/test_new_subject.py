@@ -96,7 +96,7 @@ def test_fine_tuning_moves_the_shared_weights_but_not_the_others_own(base, tmp_p
         ("--model.objective.offsets=false", "do not fit this model"),
         ("--model.encoder.heads=2", "heads"),
         ("--model.space=Flat", "space"),
-        ("--base=nowhere", "config.yaml is missing"),
+        ("--base=nowhere", "nowhere holds no run"),
     ],
 )
 def test_what_does_not_fit_the_base_run_is_refused(
