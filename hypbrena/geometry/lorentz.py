@@ -31,7 +31,7 @@ def _dot(x: Tensor, y: Tensor) -> Tensor:
 
 def for_each(scalar: Tensor, points: Tensor) -> Tensor:
     """`scalar` as (..., 1), so that the gradients of all its uses share one long sum."""
-    return scalar.expand(*points.shape[:-1], 1)
+    return scalar + points.new_zeros(*points.shape[:-1], 1)
 
 
 def time(x: Tensor, c: Tensor) -> Tensor:
@@ -56,7 +56,8 @@ def centroid(x: Tensor, c: Tensor) -> Tensor:
 
 def residual(x: Tensor, y: Tensor, beta: Tensor, c: Tensor) -> Tensor:
     """The centroid of `x` and `y`, both (..., width), weighted 1 and `beta` (Eq. 6)."""
-    x, y, beta, c = widen(x), widen(y), for_each(beta, x), for_each(c, x)
+    x, y = widen(x), widen(y)
+    beta, c = for_each(beta, x), for_each(c, x)
     return _normalise(x + beta * y, time(x, c) + beta * time(y, c), c, 1 + beta)
 
 

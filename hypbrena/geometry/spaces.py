@@ -113,7 +113,8 @@ class Lorentz(Space):
 
     def enter(self, x: Tensor) -> Tensor:
         # Eq. 2, from c = 1.
-        return widen(x) * lorentz.for_each(self.curvature().rsqrt(), x)
+        x = widen(x)
+        return x * lorentz.for_each(self.curvature().rsqrt(), x)
 
     def leave(self, x: Tensor) -> Tensor:
         return x * self.curvature().sqrt()

@@ -28,7 +28,8 @@ class Span(NamedTuple):
             with no_autocast(basis):
                 return coordinates @ basis
         # Term by term, the gradients fuse into passes that all terms share.
-        columns = coordinates.expand(*basis.shape[:-2], -1, -1).split(1, -1)
+        batch = torch.broadcast_shapes(coordinates.shape[:-2], basis.shape[:-2])
+        columns = coordinates.expand(*batch, -1, -1).split(1, -1)
         first, *rest = map(torch.mul, columns, basis.split(1, -2))
         return sum(rest, first)
 

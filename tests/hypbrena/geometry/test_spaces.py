@@ -7,6 +7,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from data_modules import InputError
 from hypbrena.geometry import Bounded, Flat, Lorentz
+from hypbrena.geometry.span import Span
 from tests.helpers import points
 
 
@@ -82,3 +83,21 @@ def test_moments_are_carried_between_points_as_by_geoopt(radius, step, seed):
     moved = ours.transp(x, y, v)
     assert (moved - theirs.transp(x, y, v)).norm() < 1e-6 * moved.norm()
     torch.testing.assert_close(theirs.norm(moved), theirs.norm(v))
+
+
+@pytest.mark.parametrize("space", [Lorentz(), Flat()], ids=str)
+@pytest.mark.parametrize(
+    "beta", [0.5, torch.tensor(0.5, dtype=torch.float64), torch.full((6, 1), 0.5)]
+)
+def test_a_residuals_weight_broadcasts_and_keeps_the_points_type(space, beta):
+    x, y = points(8, radius=1).float(), points(6, 8, radius=1, seed=1).float()
+    expected = space.residual(x.expand(6, 8), y, torch.tensor(0.5))
+    torch.testing.assert_close(space.residual(x, y, beta), expected)
+
+
+@pytest.mark.parametrize(("rows", "bases"), [((2,), ()), ((), (2,)), ((2,), (1,))])
+def test_a_traced_span_broadcasts_as_a_product_does(rows, bases):
+    span = Span(points(*rows, 5, 3, radius=1), points(*bases, 3, 8, radius=1))
+    torch.compiler.reset()
+    traced = torch.compile(Span.vectors, backend="eager", fullgraph=True)
+    torch.testing.assert_close(traced(span, torch.float64), span.coordinates @ span.basis)
