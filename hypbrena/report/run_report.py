@@ -18,6 +18,8 @@ def write_run_report(
     page.add("paragraph", " ".join(_protocol(results)))
     for scalar in results["bounds_reached"]:
         page.add("notice", f"The learned {scalar} sits on its bound.")
+    for caution in results["data"].get("cautions", ()):
+        page.add("notice", caution)
 
     page.add("heading", "Scores")
     splits = {"Test": results} if "mean" in results else {}

@@ -80,7 +80,7 @@ def compare(study: Study, part: Part) -> Comparison | None:
         if len(own.runs) < planned:
             notes.append(f"{row.label}: only {len(own.runs)} of {planned} runs finished.")
     notes += _test(lines, measured, metrics) if tested else _best(lines)
-    notes += _twins(part.rows)
+    notes += _twins(part.rows) + _cautions(part.rows, outcomes)
     subjects = sorted({subject for own in measured.values() for subject in own.cells})
     if tested and part.published:
         table = published.table(part.published)
@@ -141,6 +141,15 @@ def _twins(rows: Sequence[Row]) -> list[str]:
         for labels in alike.values()
         if len(labels) > 1
     ]
+
+
+def _cautions(rows: Sequence[Row], outcomes: Mapping[Path, Any]) -> list[str]:
+    cautioned = {run for run, found in outcomes.items() if found["data"].get("cautions")}
+    labels = [row.label for row in rows if not cautioned.isdisjoint(row.runs)]
+    return [
+        f"These rows' scores may be too high: {'; '.join(labels)}. Their splits cut "
+        "through runs, blocks, sessions or concepts, as their runs' reports explain."
+    ] * bool(labels)
 
 
 def _chance(summaries: Sequence[Any], subjects: Sequence[str]) -> list[Line]:

@@ -168,3 +168,26 @@ def test_a_run_of_the_second_rules_resumes_if_they_gave_the_same_split(
     if mixed:
         assert "--data.split_version 2" in refusal(fit, root, run, options[0])
     assert read_results(fit(root, run, *options[: 1 + mixed])) == results
+
+
+def test_tables_and_reports_tell_which_splits_cut_through_runs(root, tmp_path):
+    write_subject(root, "sub-01", range(80), **RUNS)
+    write_subject(root, "sub-02", range(80), run=lambda i: i % 10)
+    rows = {"alone": {"subjects": "each"}, "joint": {"subjects": "together"}}
+    (file := tmp_path / "study.yaml").write_text(
+        json.dumps({"config": "ridge", "rows": rows})
+    )
+    out = tmp_path / "out"
+    main(
+        [
+            "study",
+            str(file),
+            f"--data.root={root}",
+            "--data.backbone=pixels",
+            f"--out={out}",
+        ]
+    )
+    assert "may be too high: joint. " in (out / "tables.md").read_text()
+    for page in (pages := [*out.glob("runs/*/*/report.html")]):
+        assert ("the split puts" in page.read_text()) == (page.parts[-3] == "joint")
+    assert len(pages) == 3
