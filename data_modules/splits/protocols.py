@@ -1,6 +1,6 @@
 """What is tested: one split, a fold of the images, or a run."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import replace
 
 from data_modules.errors import InputError
@@ -8,7 +8,7 @@ from data_modules.readers.base import Trials
 from data_modules.readers.tables import NO_VALUE
 from data_modules.splits.draws import Shares, check_sizes, split_images
 from data_modules.splits.folds import Folds, fold_limits, image_fold, run_sides
-from data_modules.splits.groups import TEST, Limits, whole_groups
+from data_modules.splits.groups import TEST, VALIDATION, Limits, whole_groups
 from data_modules.splits.kept import keeping
 
 
@@ -19,23 +19,32 @@ def _with_own_concepts(table: Trials) -> Trials:
     return replace(table, concepts=concepts or None)
 
 
-def _party(
-    tables: Mapping[str, Trials],
-    chosen: Mapping[str, Trials],
-    shares: Shares,
-    limits: Limits,
-) -> Mapping[str, Trials]:
-    """Those who share a draw: all, unless only the `chosen` can keep their runs whole."""
-    own = {subject: tables[subject] for subject in chosen}
-    if shares.version < 3 or len(own) == len(tables):
-        return tables
+def _torn_by_others(
+    tables: Mapping[str, Trials], chosen: Container[str], limits: Limits, stated: bool
+) -> bool:
+    """Whether a draw among all would cut through runs that the `chosen` could keep whole.
 
-    def rank(party: Mapping[str, Trials]) -> int:
-        pool = list({name for table in party.values() for name in table.images})
-        unit = whole_groups(party.values(), pool, limits)[1]
-        return {"run": 2, "block": 1, "session": 1}.get(unit, 0)
+    Of a `stated` split, only the validation images are drawn, and only where it has none.
+    """
+    drawing = {
+        s: t for s, t in tables.items() if not (stated and "val" in (t.splits or ()))
+    }
+    own = [table for subject, table in drawing.items() if subject in chosen]
+    if len(own) == len(drawing) or not any(table.timed for table in own):
+        return False
 
-    return own if rank(own) > rank(tables) else tables
+    def groups(party: Collection[Trials]) -> tuple[dict[str, str], str]:
+        pool = {name for table in party for name in table.images}
+        for table in party if stated else ():
+            sides = zip(table.images, table.splits or [], strict=False)
+            pool -= {name for name, side in sides if side != "train"}
+        return whole_groups(party, list(pool), limits)
+
+    mine, unit = groups(own)
+    if unit in ("concept", "image"):
+        return False
+    shared, _ = groups(drawing.values())
+    return any(shared.get(name) != shared.get(first) for name, first in mine.items())
 
 
 def plan(
@@ -52,6 +61,11 @@ def plan(
     if shares.version > 1:
         tables = {subject: _with_own_concepts(table) for subject, table in tables.items()}
     stated = any(table.splits for table in tables.values())
+
+    def party(limits: Limits, stated: bool) -> Mapping[str, Trials]:
+        alone = shares.version > 2 and _torn_by_others(tables, chosen, limits, stated)
+        return {subject: tables[subject] for subject in chosen} if alone else tables
+
     if folds:
         count = folds.number(chosen)
         if folds.fold and folds.fold > count:
@@ -68,14 +82,16 @@ def plan(
             }
             protocol = f"leave-one-run-out over {count} runs, on images seen in training"
             return {}, planned, protocol + aside
-        tables = _party(tables, chosen, shares, fold_limits(count))
+        tables = party(fold_limits(count), stated=False)
         split, unit = image_fold(tables, count, folds.fold or 1, shares)
         protocol = f"{count}-fold cross-validation by {unit}, on unseen images{aside}"
         if not folds.fold:
             return {}, {}, protocol
     else:
-        tables = tables if stated else _party(tables, chosen, shares, TEST)
+        # This also checks that all subjects' tables agree.
         split = split_images(tables, shares)
+        if (fewer := party(VALIDATION if stated else TEST, stated)) is not tables:
+            tables, split = fewer, split_images(fewer, shares)
         protocol = "the data's own split, on unseen images"
         if not stated:
             unit = whole_groups(tables.values(), list(split), TEST)[1]

@@ -73,7 +73,8 @@ def check_base(base: Path, settings: dict[str, Any], data: BrainDataModule) -> N
             f"{listed(moved, 3)} are on another side of the split than in {base}, "
             "which would leak. Either its subjects' tables have changed, or its split cuts "
             "through the new subjects' runs or leaves them too few images. Restore the "
-            "tables, or fit the new subjects without --base."
+            "tables, fit the base again with only its own and the new subjects in the "
+            "data, or fit the new subjects without --base."
         )
     used, found = run.read(run.results)["data"], data.describe()
     changed = ["the backbone"] if used["backbone"] != found["backbone"] else []

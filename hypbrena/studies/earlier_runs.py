@@ -76,5 +76,11 @@ def _checked(job: Job) -> dict[str, Any]:
     """The job's settings, once its run has been found to have them and its data."""
     parsed = experiment(job.arguments)
     job.run.check_settings(settings := parsed.settings())
-    job.run.check_fingerprint(first_fold(parsed, job.arguments).fingerprint())
+    fingerprint = first_fold(parsed, job.arguments).fingerprint()
+    try:
+        job.run.check_fingerprint(fingerprint)
+    except InputError as error:
+        raise InputError(
+            f"{error} If you move that run's folder away, the study makes it again."
+        ) from None
     return settings

@@ -145,14 +145,16 @@ def test_a_kept_split_holds_for_drawn_validation_and_never_against_the_tables(se
 @pytest.mark.parametrize(
     "other", [lambda i: i % 20, lambda i: i // 100], ids=["mixed", "two"]
 )
+@pytest.mark.parametrize("unit", ["runs", "blocks"])
+@pytest.mark.parametrize("splits", [None, ["train"] * 160 + ["test"] * 40])
 @given(seed=st.integers(0, 99))
-def test_a_subject_who_is_not_chosen_cannot_tear_the_others_runs(folds, other, seed):
-    def with_runs(run):
-        return replace(
-            table(range(200)), timed=True, runs=[str(run(i)) for i in range(200)]
-        )
+def test_a_subject_who_is_not_chosen_cannot_tear_the_others_runs(
+    folds, other, unit, splits, seed
+):
+    def with_runs(run, unit="runs"):
+        groups = {unit: [str(run(i)) for i in range(200)]}
+        return replace(table(range(200), splits), timed=True, **groups)
 
-    own, shares = {0: with_runs(lambda i: i // 10)}, Shares(1, 0.1, 0.2, seed)
-    found = plan(own | {1: with_runs(other)}, own, shares, folds)
-    assert found == plan(own, own, shares, folds)
-    assert len({(int(name) // 10, side) for name, side in found[0].items()}) == 20
+    own, shares = {0: with_runs(lambda i: i // 10, unit)}, Shares(1, 0.1, 0.2, seed)
+    found, *_ = plan(own | {1: with_runs(other)}, own, shares, folds)
+    assert len({(int(name) // 10, side) for name, side in found.items()}) == 20
