@@ -6,7 +6,7 @@ from typing import Literal
 
 from data_modules.backbones.layers import parse_layers
 from data_modules.errors import InputError, check_range
-from data_modules.splits.draws import VERSION
+from data_modules.splits import VERSION
 from data_modules.subjects import Subjects
 
 

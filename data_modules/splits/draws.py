@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from data_modules.errors import fault, listed
 from data_modules.readers.base import SPLITS, UNUSED, Trials
+from data_modules.splits import VERSION
 from data_modules.splits.groups import TEST, VALIDATION, whole_groups
 
 FEWEST_DRAWN = 8
-
-VERSION = 3
-"""That of the rules by which splits are drawn. A stored run keeps its own."""
 
 
 class Shares(NamedTuple):

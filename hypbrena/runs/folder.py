@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from data_modules.errors import InputError, listed, reading
 from data_modules.files import write_json, write_text
 from data_modules.places import unplaced
-from data_modules.splits.draws import VERSION
+from data_modules.splits import VERSION
 
 FORMAT = 1
 """The version of the folder's layout, and of its JSON, YAML and NumPy files."""
