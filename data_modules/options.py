@@ -67,8 +67,8 @@ class DataOptions:
         split_by: With image, draws ignore runs and blocks, so that what a run's trials
             have in common may be decoded. Null keeps them whole where the design allows.
         split_version: The rules of those draws; lower ones repeat earlier runs' splits.
-            Under 3, a subject who is not chosen can keep the others' runs from staying
-            whole. Under 2, one subject may also train on a concept that another tests.
+            Below 3, a subject who is not chosen can keep the others' runs from staying
+            whole. Below 2, one subject may also train on a concept that another tests.
         folds: Cross-validate by image in so many folds, in place of any stated split.
             With runs, leave one run out at a time and test images seen in training.
         fold: The fold to test, from 1. `fit` goes through all if this is null.
