@@ -87,6 +87,11 @@ class Trials:
     timed: bool = False
     centred: bool = True
 
+    @property
+    def states_validation(self) -> bool:
+        """Whether it names validation images, so that none are drawn."""
+        return "val" in (self.splits or ())
+
     def check_rows(self, source: Path, blocks: list[np.ndarray]) -> None:
         """Refuse responses from `source` that do not have a row for each trial."""
         if (rows := sum(map(len, blocks))) != len(self.images):

@@ -16,7 +16,7 @@ def keeping(
     If the tables' split is `stated`, only validation images that were drawn can change.
     """
     sides = ("train", "val") if stated else SPLITS
-    drawing = [t for t in tables if not (stated and "val" in (t.splits or ()))]
+    drawing = [t for t in tables if not (stated and t.states_validation)]
     free = {name for table in drawing for name in table.images if split[name] in sides}
     kept = {name: side for name, side in kept.items() if name in free and side in sides}
     if kept.items() <= split.items():

@@ -26,9 +26,7 @@ def _torn_by_others(
 
     Of a `stated` split, only the validation images are drawn, and only where it has none.
     """
-    drawing = {
-        s: t for s, t in tables.items() if not (stated and "val" in (t.splits or ()))
-    }
+    drawing = {s: t for s, t in tables.items() if not (stated and t.states_validation)}
     own = [table for subject, table in drawing.items() if subject in chosen]
     if len(own) == len(drawing) or not any(table.timed for table in own):
         return False
