@@ -159,9 +159,10 @@ def select(
     `kept` has the sides that an earlier run drew. They hold, unless they leave a subject
     too few images or cut through what a new draw keeps whole.
     """
-    copies = _copies(roster.identity, kept or {})
+    kept = kept or {}
+    copies = _copies(roster.identity, kept)
     drawn = _select(roster, copies, inherited, shares, folds, None)
-    if kept and not drawn.split.items() <= kept.items():
+    if any(kept.get(n) in SPLITS and kept[n] != side for n, side in drawn.split.items()):
         with suppress(InputError):
             held = _select(roster, copies, inherited, shares, folds, kept)
             if held.split != drawn.split and held.torn().keys() <= drawn.torn().keys():
