@@ -134,7 +134,8 @@ def check_fits(
     found = estimate(task, data.shapes, batch_size, trainer.precision)
     if found is None:
         return
-    on_host, room = found.total, host_memory()
+    on_host = found.total
+    room = host = host_memory()
     if device.type == "cuda":
         # Compiling fuses activations away, so only half are taken as certain.
         spared = 0 if getattr(task, "compiled", None) is False else found.activations // 2
@@ -142,8 +143,8 @@ def check_fits(
         if found.step - spared > room:
             raise _refusal(found, found.step, room, "the GPU")
         on_host = found.best
-    if (needed := on_host * trainer.num_devices) > (has := host_memory()):
-        raise _refusal(found, needed, has, "this machine or job")
+    if (needed := on_host * trainer.num_devices) > host:
+        raise _refusal(found, needed, host, "this machine or job")
     for side in ("val", "test") if test else ("val",):
         subjects = map(data.selection.counts, data.selection.subjects_of(side))
         images = [each[f"{side}_images"] for each in subjects]
