@@ -3,23 +3,46 @@
 from collections.abc import Callable
 from typing import Any
 
-import geoopt
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from hypbrena.geometry import Bounded
+from hypbrena.geometry.points import Manifold
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
+_EPSILON = 1e-8
+
+
+def riemannian_adam(
+    manifold: Manifold,
+    point: Tensor,
+    gradient: Tensor,
+    state: dict[str, Tensor],
+    rate: Tensor,
+    betas: tuple[float, float],
+) -> None:
+    """One step in place (Bécigneul and Ganea, 2019), with its count in a tensor."""
+    gradient, (first, second) = manifold.egrad2rgrad(point, gradient), betas
+    step = state["step"].add_(1)
+    mean = state["exp_avg"].lerp_(gradient, 1 - first)
+    square = state["exp_avg_sq"].lerp_(
+        manifold.component_inner(point, gradient), 1 - second
+    )
+    spread = (square / (1 - second**step)).sqrt() + _EPSILON
+    descent = rate / (first**step - 1) * mean / spread
+    moved, carried = manifold.retr_transp(point, descent, mean)
+    point.copy_(moved)
+    mean.copy_(carried)
 
 
 class DualOptimizer(torch.optim.Optimizer):
-    """Riemannian Adam for a model's manifold parameters, and AdamW for the rest.
+    """Riemannian Adam for the parameters that have a `manifold`, and AdamW for the rest.
 
     Being one `Optimizer`, it keeps Lightning's automatic optimisation, with clipping,
-    accumulation and schedulers. The two inner optimizers share its groups and state.
+    accumulation and schedulers. The inner AdamW shares its groups and state.
 
-    Weight decay acts on matrices alone. geoopt's own is coupled and would pull on the
-    time coordinate, so points on a manifold have none.
+    Weight decay acts on matrices alone. Points have none, as it would pull on their
+    time coordinate.
     """
 
     def __init__(
@@ -30,8 +53,8 @@ class DualOptimizer(torch.optim.Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
     ) -> None:
         trained = [p for p in model.parameters() if p.requires_grad]
-        self.points = [p for p in trained if isinstance(p, geoopt.ManifoldParameter)]
-        flat = [p for p in trained if not isinstance(p, geoopt.ManifoldParameter)]
+        self.points = [p for p in trained if hasattr(p, "manifold")]
+        flat = [p for p in trained if not hasattr(p, "manifold")]
         self.scalars = [m for m in model.modules() if isinstance(m, Bounded)]
         device = trained[0].device
 
@@ -51,17 +74,15 @@ class DualOptimizer(torch.optim.Optimizer):
             capturable=device.type == "cuda",
         )
         rate = torch.tensor(lr, dtype=torch.float64, device=device)
-        self.curved = geoopt.optim.RiemannianAdam(
-            [{"params": self.points, "lr": rate}], betas=betas
-        )
-        super().__init__(self.flat.param_groups + self.curved.param_groups, {})
+        self.curved: dict[str, Any] = {"params": self.points, "lr": rate, "betas": betas}
+        super().__init__([*self.flat.param_groups, self.curved], {})
         self._share_state()
 
     def _share_state(self) -> None:
-        """geoopt would count steps in Python, which a replayed graph would freeze."""
-        self.flat.state = self.curved.state = self.state
+        self.flat.state = self.state
         for point in self.points:
             state = self.state[point]
+            # A replayed graph would freeze a count that is kept in Python.
             state["step"] = point.new_tensor(float(state.get("step", 0)))
             for moment in _MOMENTS:
                 state.setdefault(moment, torch.zeros_like(point.data))
@@ -69,7 +90,7 @@ class DualOptimizer(torch.optim.Optimizer):
     @property
     def rate(self) -> float:
         """The learning rate, which all groups share."""
-        return float(self.curved.param_groups[0]["lr"])
+        return float(self.curved["lr"])
 
     @rate.setter
     def rate(self, value: float) -> None:
@@ -82,15 +103,21 @@ class DualOptimizer(torch.optim.Optimizer):
         self.flat.step()
         for scalar in self.scalars:
             scalar.project()
-        # geoopt's functions are scripted, and must not be compiled during a capture.
-        with torch.jit.optimized_execution(False):
-            self.curved.step()
+        self._move_points()
         return loss
+
+    @torch.no_grad()
+    def _move_points(self) -> None:
+        settings = self.curved["lr"], self.curved["betas"]
+        for point in self.curved["params"]:
+            if point.grad is not None:
+                state = self.state[point]
+                riemannian_adam(point.manifold, point, point.grad, state, *settings)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take the moments and the rates, and keep this optimizer's own groups.
 
-        Loading replaces the groups, which would cut the link to the inner optimizers
+        Loading replaces the groups, which would cut the link to the inner optimizer
         and bring along the settings of the device that saved them.
         """
         groups = self.param_groups

@@ -1,6 +1,7 @@
 import functools
 import logging
 import os
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -11,6 +12,10 @@ from data_modules.simulators.things_eeg import SimulatedThingsEEG
 from data_modules.simulators.things_layouts import write_things_eeg
 from hypbrena.cli import main
 from tests.helpers import TINY, write_plain
+
+# geoopt 0.5.1, the tests' reference, asks for TorchScript, which torch 2.16 has removed.
+with patch("torch.jit.script", lambda function: function, create=True):
+    import geoopt  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")

@@ -34,7 +34,7 @@ def for_each(scalar: Tensor, points: Tensor) -> Tensor:
     return scalar + points.new_zeros(*points.shape[:-1], 1)
 
 
-def time(x: Tensor, c: Tensor) -> Tensor:
+def time(x: Tensor, c: Tensor | int) -> Tensor:
     """The time part `sqrt(1/c + ‖xs‖²)`: (..., width) to (..., 1)."""
     return (1 / c + widen(x).square().sum(-1, keepdim=True)).sqrt()
 

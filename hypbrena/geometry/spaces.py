@@ -3,7 +3,6 @@
 A point is `width` numbers in either space, so one network serves both.
 """
 
-import warnings
 from abc import ABC, abstractmethod
 
 import torch
@@ -13,12 +12,9 @@ from data_modules.errors import InputError
 from data_modules.products import attention
 from hypbrena.geometry import lorentz
 from hypbrena.geometry.bounded import Bounded
+from hypbrena.geometry.points import FlatPoints, LorentzPoints
 from hypbrena.geometry.precision import unit, widen
 from hypbrena.geometry.span import Span, mix
-
-# geoopt uses TorchScript, and torch would tell our users that this is deprecated.
-with warnings.catch_warnings(action="ignore", category=FutureWarning):
-    import geoopt
 
 
 class Space(nn.Module, ABC):
@@ -59,7 +55,7 @@ class Space(nn.Module, ABC):
 
     @abstractmethod
     def origins(self, count: int, width: int) -> nn.Parameter:
-        """`count` points at the origin, for Riemannian Adam to move."""
+        """`count` points at the origin, for Riemannian Adam to move on their `manifold`."""
 
     @abstractmethod
     def translate(self, x: Tensor, by: Tensor) -> Tensor:
@@ -83,15 +79,6 @@ class Space(nn.Module, ABC):
     @abstractmethod
     def describe(self, points: Tensor) -> dict[str, Tensor]:
         """Scalars that tell where a set of points lies, for the log."""
-
-
-class _Hyperboloid(geoopt.Lorentz):
-    """geoopt's manifold at `c = 1`, whose own transport takes some 70 kernels a step."""
-
-    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
-        """Parallel transport of `v` from `x` to `y`, in closed form."""
-        yv, xy = (self.inner(x, y, each, keepdim=True) for each in (v, x))
-        return v.addcmul(yv / (1 - xy), x + y)
 
 
 class Lorentz(Space):
@@ -141,7 +128,7 @@ class Lorentz(Space):
         # it. So the points are float64, with their time part, and always at c = 1.
         points = torch.zeros(count, 1 + width, dtype=torch.float64)
         points[:, 0] = 1
-        return geoopt.ManifoldParameter(points, manifold=_Hyperboloid())
+        return LorentzPoints(points)
 
     def translate(self, x: Tensor, by: Tensor) -> Tensor:
         c = self.curvature()
@@ -200,8 +187,7 @@ class Flat(Space):
         return widen(tokens).mean(-2)
 
     def origins(self, count: int, width: int) -> nn.Parameter:
-        points = torch.zeros(count, width, dtype=torch.float64)
-        return geoopt.ManifoldParameter(points, manifold=geoopt.Euclidean(ndim=1))
+        return FlatPoints(torch.zeros(count, width, dtype=torch.float64))
 
     def translate(self, x: Tensor, by: Tensor) -> Tensor:
         return (x + by).to(widen(x).dtype)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
-_PACKAGES = ("hypbrena", "torch", "lightning", "geoopt", "timm", "open_clip_torch", "numpy")
+_PACKAGES = ("hypbrena", "torch", "lightning", "timm", "open_clip_torch", "numpy")
 
 HEADINGS = {
     "brain_to_image_top1": "brain→image top-1",

@@ -5,6 +5,7 @@ import io
 from dataclasses import replace
 from functools import partial
 
+import geoopt
 import pytest
 import torch
 
@@ -44,7 +45,7 @@ def trained_looking(c):
         for name, parameter in task.named_parameters():
             if "curvature" not in name:
                 parameter += 0.2 * torch.randn_like(parameter)
-        task.objective.offsets.proj_()
+        task.objective.offsets.copy_(geoopt.Lorentz().projx(task.objective.offsets))
         task.space.curvature.project()
     return task
 

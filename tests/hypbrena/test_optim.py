@@ -8,7 +8,7 @@ import torch
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from hypbrena.geometry import Flat, Lorentz
-from hypbrena.optim import DualOptimizer
+from hypbrena.optim import DualOptimizer, riemannian_adam
 from tests.helpers import BRENA, assert_identical, random_batch, tiny_task
 
 
@@ -30,39 +30,65 @@ def test_offsets_move_and_stay_on_the_manifold_while_the_curvature_is_learned(c)
     assert (constraint + 1).abs().max() < 1e-12
 
 
-def test_a_step_is_adamw_with_decay_on_matrices_and_geoopts_adam_on_points():
-    task = tiny_task()
+@pytest.mark.parametrize(
+    ("space", "manifold"), [(Lorentz, geoopt.Lorentz()), (Flat, geoopt.Euclidean(1))]
+)
+@pytest.mark.parametrize("betas", [(0.9, 0.999), (0.0, 0.5)])
+def test_a_step_is_adamw_with_decay_on_matrices_and_geoopts_adam_on_points(
+    space, manifold, betas
+):
+    task = tiny_task(space)
     twin = copy.deepcopy(task)
-    points = [twin.objective.offsets]
-    points[0].manifold = geoopt.Lorentz()
-    rest = [p for p in twin.parameters() if p is not points[0]]
+    points = geoopt.ManifoldParameter(twin.objective.offsets.data, manifold=manifold)
+    twin.objective.offsets = points
+    rest = [p for p in twin.parameters() if p is not points]
     separate = [
-        torch.optim.AdamW([p for p in rest if p.ndim == 2], 0.01, weight_decay=0.5),
-        torch.optim.AdamW([p for p in rest if p.ndim < 2], 0.01, weight_decay=0),
-        geoopt.optim.RiemannianAdam(points, 0.01),
+        torch.optim.AdamW([p for p in rest if p.ndim == 2], 0.05, betas, weight_decay=0.5),
+        torch.optim.AdamW([p for p in rest if p.ndim < 2], 0.05, betas, weight_decay=0),
+        geoopt.optim.RiemannianAdam([points], 0.05, betas),
     ]
-    dual = DualOptimizer(task, 0.01, 0.5)
-    for _ in range(3):
+    dual = DualOptimizer(task, 0.05, 0.5, betas)
+    for _ in range(30):
         for ours, theirs in zip(task.parameters(), twin.parameters(), strict=True):
-            ours.grad = torch.randn_like(ours)
+            ours.grad = torch.randn_like(ours) + 0.5
             theirs.grad = ours.grad.clone()
         for optimizer in (dual, *separate):
             optimizer.step()
     torch.testing.assert_close(task.state_dict(), twin.state_dict())
 
 
-def test_the_step_on_points_keeps_to_its_device_and_reads_no_value():
-    task = tiny_task()
-    optimizer = DualOptimizer(task, 0.01, 0.1)
-    (point,) = optimizer.points
-    moved = geoopt.ManifoldParameter(point.data.to("meta"), manifold=point.manifold)
-    moved.grad = torch.zeros_like(moved)
-    state = {name: x.to("meta") for name, x in optimizer.state[point].items()}
-    (group,) = optimizer.curved.param_groups
-    group |= {"params": [moved], "lr": group["lr"].to("meta")}
-    optimizer.state[moved] = state
-    optimizer.curved.step()
-    assert moved._version > 0
+def test_points_on_any_of_geoopts_manifolds_move_as_under_its_own_adam():
+    start = geoopt.Sphere().random(3, 5, dtype=torch.float64).data
+    ours, theirs = (
+        geoopt.ManifoldParameter(start.clone(), manifold=geoopt.Sphere()) for _ in range(2)
+    )
+    dual = DualOptimizer(torch.nn.ParameterList([ours]), 0.1, 0.5)
+    optimizers = dual, geoopt.optim.RiemannianAdam([theirs], 0.1)
+    for _ in range(10):
+        ours.grad = torch.randn_like(ours)
+        theirs.grad = ours.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours.data, theirs.data)
+
+
+@pytest.mark.parametrize("space", [Lorentz, Flat])
+def test_the_step_on_points_keeps_to_its_device_and_reads_no_value(space):
+    origins = space().origins(3, 8)
+    point, gradient, mean, square = (origins.data.to("meta") for _ in range(4))
+    state = {"step": point.new_zeros(()), "exp_avg": mean, "exp_avg_sq": square}
+    riemannian_adam(
+        origins.manifold, point, gradient, state, point.new_ones(()), (0.9, 0.9)
+    )
+    assert point._version > 0
+
+
+@pytest.mark.parametrize("space", [Lorentz, Flat])
+def test_points_with_a_gradient_of_zero_stay_where_they_are(space):
+    points = space().origins(3, 8)
+    before, points.grad = points.data.clone(), torch.zeros_like(points)
+    DualOptimizer(torch.nn.ParameterList([points]), 0.1, 0.5).step()
+    assert torch.equal(points, before)
 
 
 def test_a_state_with_plain_numbers_for_its_steps_and_rates_goes_on_alike():

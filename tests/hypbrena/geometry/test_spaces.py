@@ -74,13 +74,14 @@ def test_a_scalar_stays_in_bounds_under_any_optimizer(push, bound):
 
 
 @given(st.floats(0, 4), st.floats(1e-3, 1), st.integers(0, 99))
-def test_moments_are_carried_between_points_as_by_geoopt(radius, step, seed):
+def test_points_move_and_carry_their_moments_as_by_geoopt(radius, step, seed):
     ours, theirs = Lorentz().origins(1, 8).manifold, geoopt.Lorentz().double()
     space = points(5, 8, radius=radius, seed=seed)
     x = torch.cat([(1 + space.square().sum(1, keepdim=True)).sqrt(), space], 1)
     u, v = (theirs.proju(x, points(5, 9, radius=1, seed=seed + i)) for i in (1, 2))
-    y = theirs.expmap(x, step * u / theirs.norm(u, keepdim=True))
-    moved = ours.transp(x, y, v)
+    u = step * u / theirs.norm(u, keepdim=True)
+    y, moved = ours.retr_transp(x, u, v)
+    torch.testing.assert_close(y, theirs.expmap(x, u))
     assert (moved - theirs.transp(x, y, v)).norm() < 1e-6 * moved.norm()
     torch.testing.assert_close(theirs.norm(moved), theirs.norm(v))
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import permutations
 
+import geoopt
 import numpy as np
 import pytest
 import torch
@@ -81,7 +82,7 @@ def test_the_loss_and_its_gradients_are_the_printed_ones(c):
     batch = random_batch(shapes=WITH_LABELS, dtype=torch.float64)
     with torch.no_grad():
         for points in (task.objective.bases, task.objective.offsets):
-            points.normal_(0, 0.2).proj_()
+            points.copy_(geoopt.Lorentz().projx(points.normal_(0, 0.2)))
         task.space.curvature.project()
     parameters = dict(task.named_parameters())
     logits = printed.label_logits(parameters, batch.responses, batch.subject, HEADS)
