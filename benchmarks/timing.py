@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import torch
 
 from hypbrena import terminal
+from hypbrena.fitting import excuse_frozen
 
 GPU = torch.cuda.is_available()
 CPU = f"CPU, {torch.get_num_threads()} threads"
@@ -105,6 +106,7 @@ def timed(function: Callable[..., Any], *arguments: object) -> Timed:
 
 def _begin(environment: dict[str, str]) -> int:
     os.environ.update(environment)
+    excuse_frozen()
     terminal.calm()
     terminal.mute()
     for name in _IMPORTED:

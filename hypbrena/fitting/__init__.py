@@ -1,5 +1,6 @@
 """From options to a finished run: parsing, hardware, training and evaluation."""
 
+import atexit
 import gc
 import os
 import sys
@@ -15,11 +16,20 @@ def tune_torch() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
+def excuse_frozen() -> None:
+    """Close stderr at exit, after any handler that is registered later.
+
+    Triton would then list what `gc.freeze` has kept as leaks. Freeing it takes seconds.
+    """
+    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
+
+
 def import_libraries() -> None:
     """Import torch and Lightning without the collector, which takes a third of the time."""
     if "lightning" in sys.modules:
         return
     tune_torch()
+    excuse_frozen()
     gc.disable()
     try:
         import_module("hypbrena.fitting.fit")
