@@ -1,6 +1,6 @@
 # Every target sets up what it needs. `make help` lists them.
 
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/installed
@@ -54,7 +54,9 @@ bench: $(READY)  ## time each feature beside a baseline [ARGS="--only NAME"]
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
+	test -e $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
+		{ echo "$(VENV) has no Python 3.14 or later. Remove it, and run make again."; exit 1; }
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 

@@ -5,11 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from data_modules.cache import cached, digest
-
-T = TypeVar("T")
 
 _SMALL = 2**18
 """Below this many bytes, a file is read whole, which costs less than hashlib's buffer."""
@@ -52,7 +49,7 @@ def file_digests(paths: Sequence[Path]) -> list[str]:
     return part_digests(paths, paths, file_digest)
 
 
-def part_digests(
+def part_digests[T](
     parts: Sequence[T], paths: Sequence[Path], read: Callable[[T], str]
 ) -> list[str]:
     """The same for `parts` of the files `paths`, which differ in their `repr`."""

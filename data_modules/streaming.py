@@ -3,15 +3,12 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from data_modules.threads import ahead
-
-T = TypeVar("T")
 
 SMALL = 2**28
 """On the CPU, data of fewer bytes is read in less time than threads would cost."""
@@ -37,7 +34,7 @@ def must_stream(size: int, device: torch.device) -> bool:
     return size >= max(free / 4, 0.75 * free - RESERVE)
 
 
-def prefetched(
+def prefetched[T](
     jobs: Iterable[T],
     buffers: Callable[[T], list[Tensor]],
     fill: Callable[[T, list[Tensor]], None],

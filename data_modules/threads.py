@@ -4,10 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 AHEAD = 4
 """The items in the works, each in a thread, while one is in use."""
@@ -20,7 +16,7 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def ahead[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, at most a few items ahead of its consumer. Errors come in order too."""
     with ThreadPoolExecutor(AHEAD) as pool:
         begun: deque[Future[R]] = deque()

@@ -8,7 +8,7 @@ import gc
 import logging
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from lightning.pytorch.strategies import SingleDeviceStrategy
@@ -19,7 +19,6 @@ from data_modules.errors import first_line
 from hypbrena.optim import DualOptimizer
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 WARM_UP_STEPS = 3
 
@@ -30,7 +29,7 @@ class Recorder:
     def __init__(self) -> None:
         self.stream, self.graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
 
-    def rehearse(self, function: Callable[[], T]) -> tuple[T, bool]:
+    def rehearse[T](self, function: Callable[[], T]) -> tuple[T, bool]:
         """Run `function` on the capturing stream, and tell if it waited for the GPU.
 
         Such a function cannot be recorded, and it is better not to try: a capture that
@@ -47,7 +46,7 @@ class Recorder:
         torch.cuda.current_stream().wait_stream(self.stream)
         return result, any("called a synchronizing" in str(w.message) for w in seen)
 
-    def record(self, function: Callable[[], T]) -> T:
+    def record[T](self, function: Callable[[], T]) -> T:
         """Record `function` without running it. `replay` fills the tensors returned."""
         # Garbage that holds a GPU's resources would spoil a capture if freed during it.
         gc.collect()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import requests
@@ -14,8 +14,6 @@ import urllib3
 from data_modules.downloads.checks import CHUNK, Checksum
 from data_modules.downloads.plan import Item
 from data_modules.errors import InputError, listed
-
-T = TypeVar("T")
 
 PAUSES = (1, 2, 4, 8, 16, 32)
 """The seconds to wait before each new try. Progress starts the series afresh."""
@@ -38,7 +36,7 @@ class _TransientError(Exception):
     """A failure that another try may not meet."""
 
 
-def _persist(url: str, attempt: Callable[[], T], held: Callable[[], int] = int) -> T:
+def _persist[T](url: str, attempt: Callable[[], T], held: Callable[[], int] = int) -> T:
     """Repeat `attempt` until it works, or keeps failing with no more bytes `held`."""
     pauses, most = iter(PAUSES), held()
     while True:

@@ -98,9 +98,10 @@ def split_half(
         return None
     typical = min(counts[len(counts) // 2], counts[-FEWEST_IMAGES])
     repeats = min(typical, MOST_TRIALS // FEWEST_IMAGES) // 2 * 2
-    rows = np.array([own[:repeats] for own in shown.values() if len(own) >= repeats])
+    trials_of = np.array([own[:repeats] for own in shown.values() if len(own) >= repeats])
     random = np.random.default_rng(0)
-    rows = rows[np.sort(random.permutation(len(rows))[: MOST_TRIALS // repeats])].ravel()
+    chosen = np.sort(random.permutation(len(trials_of))[: MOST_TRIALS // repeats])
+    rows = trials_of[chosen].ravel()
     columns = np.sort(random.permutation(crop(blocks[0][:1]).size)[:MOST_VALUES])
 
     sample = _gather(blocks, rows, crop, columns)

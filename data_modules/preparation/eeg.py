@@ -155,7 +155,7 @@ def fit_whitening(
         parts = [len(c) * noise_covariance(torch.from_numpy(epochs[c])) for c in chunks]
         sums.append(torch.stack(parts).sum(0))
     own = np.flatnonzero(counts >= FEWEST_TRIALS)
-    covariances = [sums[i] / counts[i] for i in own]
+    covariances = [sums[i] / int(counts[i]) for i in own]
     covariances.append(torch.stack(sums).sum(0) / len(training))
     alike = torch.from_numpy(np.equal.outer(np.array(kinds), np.array(kinds))).double()
     variance = alike @ covariances[-1].diagonal() / alike.sum(1)

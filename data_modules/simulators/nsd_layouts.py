@@ -130,7 +130,7 @@ def _mindeye(simulation: SimulatedNSD, root: Path, packed: bool = True) -> None:
         for side, ids in sides.items():
             samples = []
             for n, nsd_id in enumerate(ids):
-                trials = np.flatnonzero(shown == nsd_id)
+                trials = np.flatnonzero(shown == nsd_id).tolist()
                 sample = _mindeye_sample(simulation, nsd_id, trials[0], scores[trials])
                 samples.append({f"sample{n:09d}.{key}": v for key, v in sample.items()})
             if packed:

@@ -240,7 +240,7 @@ class Experiment(LightningCLI):
     @cached_property
     def resolved(self) -> dict[str, Any]:
         """The whole configuration, as it holds from any working directory."""
-        config = json.loads(self.parser.dump(self.config, "json", skip_none=False))
+        config = json.loads(self.parser.dump(self.config, "json", skip_unset=False))
         del config["out"]
         selection = self.data.selection
         config["data"]["subjects"] = [

@@ -150,8 +150,8 @@ def by_subject(comparison: Comparison) -> Figure:
         figure = style.new_figure(2.4 + 0.06 * len(lines))
         axes, width = figure.add_subplot(ylabel=f"{HEADINGS[metric]} (%)"), 0.8 / len(lines)
         for i, (line, own) in enumerate(zip(lines, values, strict=True)):
-            x = np.arange(len(subjects)) + (i + 0.5) * width - 0.4
-            axes.bar(x, own, 0.92 * width, color=COLOURS[i], label=_name(line))
+            centres = np.arange(len(subjects)) + (i + 0.5) * width - 0.4
+            axes.bar(centres, own, 0.92 * width, color=COLOURS[i], label=_name(line))
         axes.grid(axis="y")
         style.legend(figure)
     else:
@@ -161,7 +161,7 @@ def by_subject(comparison: Comparison) -> Figure:
         mesh = axes.pcolormesh(*edges, values, cmap="Blues", vmin=0)
         figure.colorbar(mesh, label=f"{HEADINGS[metric]} (%)", aspect=25, pad=0.02)
         style.name_rows(axes, [_name(line) for line in lines])
-        for y, x in np.argwhere(np.isfinite(values)) if values.size <= 400 else ():
+        for y, x in np.argwhere(np.isfinite(values)).tolist() if values.size <= 400 else ():
             colour = "white" if values[y, x] > 0.6 * np.nanmax(values) else INK
             axes.text(
                 x, y, f"{values[y, x]:.1f}", ha="center", va="center", c=colour, size=7

@@ -128,7 +128,7 @@ class Listing:
         values = np.array([_number(cell.replace(",", comma)) for cell in cells])
         return values if name == "onset" else values / rate
 
-    def _at(self, row: int) -> str:
+    def _at(self, row: int | np.integer) -> str:
         return f"{self.source}, line {self.lines[row]}: the {self._clock}"
 
     def samples(self, rate: float) -> np.ndarray:
