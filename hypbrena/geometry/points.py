@@ -59,13 +59,21 @@ class _Hyperboloid:
         return y, v.addcmul(_inner(y, v) / (1 - _inner(x, y)), x + y)
 
 
-class FlatPoints(nn.Parameter):
+class _Points(nn.Parameter):
+    manifold: ClassVar[Manifold]
+
+    def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[Tensor, bool]]:
+        """torch would unpickle a plain parameter, which AdamW takes off its manifold."""
+        return type(self), (self.data, self.requires_grad)
+
+
+class FlatPoints(_Points):
     """Rows of `width` coordinates."""
 
-    manifold: ClassVar[Manifold] = _Plane()
+    manifold = _Plane()
 
 
-class LorentzPoints(nn.Parameter):
+class LorentzPoints(_Points):
     """Rows of a time part and `width` coordinates, at `c = 1`."""
 
-    manifold: ClassVar[Manifold] = _Hyperboloid()
+    manifold = _Hyperboloid()

@@ -1,5 +1,6 @@
 import copy
 import io
+import pickle
 from functools import partial
 
 import geoopt
@@ -89,6 +90,18 @@ def test_points_with_a_gradient_of_zero_stay_where_they_are(space):
     before, points.grad = points.data.clone(), torch.zeros_like(points)
     DualOptimizer(torch.nn.ParameterList([points]), 0.1, 0.5).step()
     assert torch.equal(points, before)
+
+
+@pytest.mark.parametrize("space", [Lorentz, Flat])
+@pytest.mark.parametrize(
+    "copied", [copy.deepcopy, lambda task: pickle.loads(pickle.dumps(task))]
+)
+def test_a_copied_model_trains_its_points_alike(space, copied):
+    task = tiny_task(space)
+    twin = copied(task)
+    for each in (task, twin):
+        train(each, DualOptimizer(each, 0.04, 0.1), range(3))
+    assert_identical(twin.state_dict(), task.state_dict())
 
 
 def test_a_state_with_plain_numbers_for_its_steps_and_rates_goes_on_alike():
