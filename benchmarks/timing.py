@@ -1,6 +1,5 @@
 """The one way to time: in a process of its own, whose memory is watched from outside."""
 
-import gc
 import multiprocessing
 import os
 import re
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 
 from hypbrena import terminal
-from hypbrena.fitting import excuse_frozen
+from hypbrena.fitting import freeze_imports
 
 GPU = torch.cuda.is_available()
 CPU = f"CPU, {torch.get_num_threads()} threads"
@@ -106,12 +105,11 @@ def timed(function: Callable[..., Any], *arguments: object) -> Timed:
 
 def _begin(environment: dict[str, str]) -> int:
     os.environ.update(environment)
-    excuse_frozen()
     terminal.calm()
     terminal.mute()
     for name in _IMPORTED:
         import_module(name)
-    gc.freeze()  # As the command line does after its imports.
+    freeze_imports()  # As the command line does after its imports.
     return os.getpid()
 
 

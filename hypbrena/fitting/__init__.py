@@ -1,9 +1,9 @@
 """From options to a finished run: parsing, hardware, training and evaluation."""
 
-import atexit
 import gc
 import os
 import sys
+from functools import partial
 from importlib import import_module
 
 
@@ -16,12 +16,26 @@ def tune_torch() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
-def excuse_frozen() -> None:
-    """Close stderr at exit, after any handler that is registered later.
+class _Hush:
+    """Closes stderr as modules are torn down, which is after every exit handler.
 
     Triton would then list what `gc.freeze` has kept as leaks. Freeing it takes seconds.
     """
-    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
+
+    def __init__(self) -> None:
+        self.close = partial(os.dup2, os.open(os.devnull, os.O_WRONLY), 2)
+
+    def __del__(self) -> None:
+        self.close()
+
+
+_until_exit: list[_Hush] = []
+
+
+def freeze_imports() -> None:
+    """Let the collector pass over all that exists so far, for good."""
+    gc.freeze()
+    _until_exit.append(_Hush())
 
 
 def import_libraries() -> None:
@@ -29,10 +43,9 @@ def import_libraries() -> None:
     if "lightning" in sys.modules:
         return
     tune_torch()
-    excuse_frozen()
     gc.disable()
     try:
         import_module("hypbrena.fitting.fit")
     finally:
-        gc.freeze()
+        freeze_imports()
         gc.enable()

@@ -347,6 +347,7 @@ def test_a_fresh_process_has_huge_pages_brief_spinning_and_no_chatter(
     monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")
     # Only with huge pages does a large tensor start at a page's edge.
     script = (
+        "import atexit, sys; atexit.register(print, 'Goodbye', file=sys.stderr); "
         "import hypbrena.cli as c; c.main(); import torch; "
         "assert torch.empty(2**26).data_ptr() % 4096 == 0"
     )
@@ -355,7 +356,7 @@ def test_a_fresh_process_has_huge_pages_brief_spinning_and_no_chatter(
     assert done.returncode == 0
     shown = re.compile(rb"OPENMP DISPLAY ENVIRONMENT BEGIN.*?ENVIRONMENT END", re.DOTALL)
     assert b"GOMP_SPINCOUNT = '1000'" in shown.findall(done.stderr)[0]
-    assert not shown.sub(b"", done.stderr).strip()
+    assert shown.sub(b"", done.stderr).strip() == b"Goodbye"
 
 
 def test_simulate_does_not_import_lightning(tmp_path):
