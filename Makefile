@@ -12,6 +12,10 @@ COMMA := ,
 quote = '$(subst ','\'',$(1))'
 option = $(if $(2),$(1) $(call quote,$(2)))
 
+# $(call recent,INTERPRETER,NEXT STEP)
+recent = $(1) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
+	{ echo "$(1) is not Python 3.14 or later. $(2)" >&2; exit 1; }
+
 # A DATA that is given, even an empty one, is never replaced by a simulation.
 ifeq ($(origin DATA),undefined)
 SUBJ ?= $(if $(filter brena-loso,$(PRESET)),1$(COMMA)2$(COMMA)3,1)
@@ -54,9 +58,8 @@ bench: $(READY)  ## time each feature beside a baseline [ARGS="--only NAME"]
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
-	test -e $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
-		{ echo "$(VENV) has no Python 3.14 or later. Remove it, and run make again."; exit 1; }
+	@test -e $(BIN)/pip || { $(call recent,$(PYTHON),Name one with PYTHON=PATH.); $(PYTHON) -m venv $(VENV); }
+	@$(call recent,$(BIN)/python,Remove $(VENV) and run make again.)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
