@@ -237,10 +237,16 @@ class Experiment(LightningCLI):
             run(task, datamodule=data, verbose=False)
         return task.evaluation
 
+    def parsed(self) -> dict[str, Any]:
+        """Every option as a plain value, without looking at the data."""
+        # Parsing has validated them.
+        text = self.parser.dump(self.config, "json", skip_unset=False, skip_validation=True)
+        return json.loads(text)
+
     @cached_property
     def resolved(self) -> dict[str, Any]:
         """The whole configuration, as it holds from any working directory."""
-        config = json.loads(self.parser.dump(self.config, "json", skip_unset=False))
+        config = self.parsed()
         del config["out"]
         selection = self.data.selection
         config["data"]["subjects"] = [

@@ -67,9 +67,7 @@ class Resolver:
     def resolve(self, arguments: Sequence[str]) -> dict[str, Any]:
         """All of `fit`'s options for these arguments."""
         if (key := tuple(arguments)) not in self._parsed:
-            parsed = experiment(arguments)
-            dumped = parsed.parser.dump(parsed.config, format="json", skip_unset=False)
-            self._parsed[key] = dict(leaves(json.loads(dumped)))
+            self._parsed[key] = dict(leaves(experiment(arguments).parsed()))
         return self._parsed[key]
 
     def setting(
