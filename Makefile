@@ -46,7 +46,7 @@ train-brena: $(READY) $(EEG)  ## the same for BRENA
 	@$(call fit,brena,$(EEG))
 
 test: $(READY)  ## run the tests
-	$(BIN)/pytest --numprocesses 2 --quiet
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --quiet
 
 lint: $(READY)  ## check style, types and the direction of imports
 	$(BIN)/ruff check .

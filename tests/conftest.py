@@ -6,6 +6,7 @@ from unittest.mock import patch
 import pytest
 import torch
 from hypothesis import settings
+from lightning.fabric.utilities import registry
 
 from data_modules.simulators.nsd import SimulatedNSD
 from data_modules.simulators.things_eeg import SimulatedThingsEEG
@@ -38,6 +39,22 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     os.environ["HYPBRENA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def spared_waits():
+    """No test cuts the power or installs a plugin, which each `Trainer` would look for."""
+    with (
+        patch("os.fsync", lambda descriptor: None),
+        patch.object(registry, "entry_points", functools.cache(registry.entry_points)),
+    ):
+        yield
+
+
+@pytest.fixture
+def unsized(monkeypatch):
+    """Leave out `fit`'s check of memory, for a test that fits one model many times."""
+    monkeypatch.setattr("hypbrena.fitting.fit.check_fits", lambda *_: None)
 
 
 @pytest.fixture

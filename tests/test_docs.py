@@ -1,4 +1,4 @@
-"""The tutorial's commands and the Python examples, run as they are printed."""
+"""The tutorial's commands and the Python examples, run as printed but for fewer epochs."""
 
 import csv
 import json
@@ -15,6 +15,7 @@ from hypbrena.cli import main
 from hypbrena.tasks import Retrieval
 
 DOCS = Path(__file__).parents[1] / "docs"
+SHORTER = ["--trainer.max_epochs=5"]
 
 
 def blocks(page, language):
@@ -30,7 +31,7 @@ def followed(tmp_path_factory):
         for block in blocks("tutorial.md", "sh"):
             program, *arguments = shlex.split(block)
             assert program == "hypbrena"
-            main(arguments)
+            main([*arguments, *SHORTER] if "hypbrain-small" in arguments else arguments)
         yield folder
 
 

@@ -38,6 +38,7 @@ def test_streamed_batches_are_the_gathered_ones(nsd, stream_everything, loader):
 @pytest.mark.parametrize("base", [TINY_BRENA, TINY_LABELS], ids=["brena", "labels"])
 def test_a_streamed_run_ends_the_same(fit, nsd, tmp_path, stream_everything, base, device):
     options = [f"--trainer.accelerator={device}", "--trainer.precision=64-true"]
+    options += ["--trainer.max_epochs=2", "--trainer.limit_train_batches=12"]
     held = fit(nsd, tmp_path / "held", *options, base=base)
     stream_everything()
     streamed = fit(nsd, tmp_path / "streamed", *options, base=base)

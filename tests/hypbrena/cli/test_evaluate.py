@@ -39,15 +39,15 @@ def test_a_moved_run_gives_its_own_scores_from_an_empty_cache(run, cache, capsys
 
 
 @pytest.mark.parametrize("refit", ["--refit=false", "--refit=true"])
-def test_a_tuning_run_is_tested_only_when_asked(fit, nsd, tmp_path, capsys, refit):
-    run = fit(nsd, tmp_path / "tuning", refit, "--test=false")
+def test_a_tuning_run_is_tested_only_when_asked(fit, plain, tmp_path, capsys, refit):
+    run = fit(plain, tmp_path / "tuning", refit, "--test=false")
     assert "Test accuracy" not in capsys.readouterr().out
     assert "mean" not in read_results(run)
     main(["test", str(run), "--data.n_way=2"])
     assert "These scores are not stored" in capsys.readouterr().out
     assert not (run / "scores").exists()
     main(["test", str(run)])
-    assert read_results(run) == read_results(fit(nsd, tmp_path / "whole", refit))
+    assert read_results(run) == read_results(fit(plain, tmp_path / "whole", refit))
     assert "Test accuracy" in (run / "report.html").read_text()
 
 

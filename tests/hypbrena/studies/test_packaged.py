@@ -17,6 +17,7 @@ def eeg(tmp_path_factory):
     return root
 
 
+@pytest.mark.usefixtures("unsized")
 @pytest.mark.parametrize("name", packaged())
 def test_each_runs_to_its_tables(name, fmri, eeg, tmp_path, reports, monkeypatch):
     # No table needs what a run keeps for its figures.

@@ -12,6 +12,8 @@ from hypbrena.studies.comparison import MEAN, compare
 from hypbrena.studies.folder import Study
 from tests.helpers import read_results, write_plain
 
+pytestmark = pytest.mark.usefixtures("unsized")
+
 RATES = "subjects: [1]\ngrid: {data.batch_size: [16, 32, 64]}"
 
 
