@@ -9,7 +9,7 @@ from hypbrena.cli import main
 from tests.helpers import TINY, TINY_BRENA, assert_identical, read_results, read_weights
 
 BASE = [*TINY_BRENA, "--data.window=[0,0.6]", "--trainer.max_epochs=6"]
-LOSO = ["--config=brena-loso", *BASE[1:], "--data.batch_size=32", "--trainer.max_epochs=2"]
+LOSO = ["--config=brena-loso", *BASE[1:], "--data.batch_size=32"]
 
 
 def simulate(root, *options):

@@ -8,7 +8,6 @@ import signal
 import sys
 from collections import Counter
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import pytest
 import torch
@@ -17,8 +16,6 @@ from lightning import Callback
 from hypbrena.cli import main
 from hypbrena.tasks.network import Network
 from tests.helpers import TINY, assert_identical, read_results, read_weights
-
-pytestmark = pytest.mark.usefixtures("unsized")
 
 OPTIONS = [
     "--trainer.max_epochs=5",
@@ -63,8 +60,7 @@ def fit_until(root, folder, fatal, counts):
     sys.addaudithook(on_file)
     torch.save = save_in_pieces
     Network.training_step = lambda task, batch: moment("step") or step(task, batch)
-    with patch("hypbrena.fitting.fit.check_fits"):
-        main(["fit", *TINY, *OPTIONS, f"--data.root={root}", f"--out={folder / 'run'}"])
+    main(["fit", *TINY, *OPTIONS, f"--data.root={root}", f"--out={folder / 'run'}"])
     counts.put(passed)
 
 
