@@ -39,8 +39,7 @@ def _runs(table: Trials) -> list[str]:
         raise InputError(
             "--data.folds runs needs at least 3 runs, to train, validate and test on, but "
             f"{table.source} names {len(runs)}. Set --data.folds to a number to "
-            "cross-validate by image or, in the plain layout, add a column 'run', filled "
-            "in on every row."
+            "cross-validate by image or, in the plain layout, add a column 'run'."
         )
     return runs
 

@@ -80,6 +80,8 @@ class Plain(Layout):
     def trials(self, subject: str) -> Trials:
         sources = self._own(subject)
         check_shared(sources)
+        for source in sources:
+            source.trials.check_groups()
         trials = as_trials([source.trials for source in sources], self._find, "1")
         sizes = Counter(trials.sessions).values()
         # A session keeps an offset of its own, unless enough training trials remove it.

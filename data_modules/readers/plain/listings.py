@@ -25,7 +25,8 @@ SPLIT_WORDS = {
 
 _COLUMNS = ("image", "stim_file", "split", "session", "concept", "run", "block", "file")
 _TIMES = ("onset", "sample")
-_OPTIONAL = ("split", "concept", "run", "block")
+_GROUPS = ("run", "block")
+_OPTIONAL = ("split", "concept", *_GROUPS)
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,16 @@ class Listing:
             report_empty(self.source, name, empty)
         return cells
 
+    def groups(self, name: str) -> list[str]:
+        """The column `run` or `block`; empty if it is absent, or no row fills it in."""
+        cells = self.columns.get(name, [])
+        return cells if any(cells) else []
+
+    def check_groups(self) -> None:
+        """Refuse a row without its run or block, which a split could not keep whole."""
+        for name in filter(self.groups, _GROUPS):
+            self.filled(name)
+
     @property
     def _clock(self) -> str | None:
         """The column that gives the rows' times."""
@@ -192,20 +203,18 @@ def as_trials(
     """One table for all of a subject's files. `session` is for rows that name none."""
     joined: dict[str, list[str]] = {k: [] for k in ("image", "session", *_OPTIONAL)}
     for number, listing in enumerate(listings):
-        count, columns = len(listing.lines), listing.columns
+        count = len(listing.lines)
         sessions = list(map(label, listing.filled("session")))
         sessions = sessions or [session_of(listing.file) or session] * count
-        # Each of several files is a run at least.
-        runs = columns.get("run", ["1"] * count)
-        places = [f"{number}/{s}/{label(r)}" for s, r in zip(sessions, runs, strict=True)]
-        blocks = zip(places, columns.get("block", []), strict=False)
+        # Each file is a run at least, and each run a block.
+        runs, blocks = (map(label, listing.groups(k) or ["1"] * count) for k in _GROUPS)
+        places = [f"{number}/{s}/{r}" for s, r in zip(sessions, runs, strict=True)]
         joined["image"] += names(listing)
         joined["session"] += sessions
         joined["split"] += listing.splits()
         joined["concept"] += [cell.casefold() for cell in listing.filled("concept")]
-        if "run" in columns or len(listings) > 1:
-            joined["run"] += [place for place, run in zip(places, runs, strict=True) if run]
-        joined["block"] += [f"{place}/{label(cell)}" for place, cell in blocks if cell]
+        joined["run"] += places
+        joined["block"] += map("{}/{}".format, places, blocks)
     for name in ("split", "concept"):
         lacking = [each.source for each in listings if name not in each.columns]
         if joined[name] and lacking:
@@ -214,8 +223,10 @@ def as_trials(
                 "do. Add it there, or remove it from all."
             )
     images, tables = joined["image"], {each.source for each in listings}
-    split, concept, run, block = (
-        joined[name] if len(joined[name]) == len(images) else None for name in _OPTIONAL
-    )
+    if not listings[1:] and not listings[0].groups("run"):
+        joined["run"] = []
+    if not any(each.groups("block") for each in listings):
+        joined["block"] = []
+    split, concept, run, block = (joined[name] or None for name in _OPTIONAL)
     source = listings[0].source if len(tables) == 1 else listings[0].source.parent
     return Trials(source, images, split, joined["session"], concept, run, block)

@@ -111,3 +111,28 @@ def test_a_limit_on_sessions_is_not_ignored_in_silence(
     caplog.set_level("INFO", "data_modules")
     BrainDataModule(nsd_plain, sessions=sessions).describe()
     assert any("used whole" in text for text in messages) == told
+
+
+@pytest.mark.parametrize("column", ["run", "block"])
+def test_a_gap_in_runs_or_blocks_is_refused_and_an_empty_column_is_none(plain, column):
+    with pytest.raises(InputError, match=f"line 3: the column '{column}' is empty"):
+        read(plain, f"image,{column}\n00.png,1\n01.png,\n02.png,2")
+    trials = read(plain, f"image,{column}\n00.png,\n01.png,\nn/a,")
+    assert (trials.runs, trials.blocks) == (None, None)
+
+
+def write_files(folder, tables):
+    """An array for each name, with its table unless that is None."""
+    for number, (name, table) in enumerate(tables.items()):
+        (file := folder / f"{name}.npy").parent.mkdir(parents=True, exist_ok=True)
+        np.save(file, np.full((2, 3), number))
+        if table:
+            file.with_suffix(".csv").write_text(table)
+
+
+def test_a_file_with_no_runs_or_blocks_is_one_beside_those_that_have_them(plain):
+    tables = {"a": "image,run,block\n00.png,,1\n01.png,,2", "b": "image\n02.png\n03.png"}
+    write_files(plain / "sub-02", tables)
+    trials = Plain(plain).trials("sub-02")
+    assert list(map(trials.runs.index, trials.runs)) == [0, 0, 2, 2]
+    assert list(map(trials.blocks.index, trials.blocks)) == [0, 1, 2, 2]
