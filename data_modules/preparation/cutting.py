@@ -10,6 +10,7 @@ from data_modules.preparation import eeg
 from data_modules.preparation.cleaning import Cleaning
 from data_modules.readers.base import Timing
 from data_modules.readers.plain.recordings import Recording
+from data_modules.readers.plain.table_clocks import FASTEST
 
 MOST_SAMPLES = 40_000
 """The longest epoch, in recorded samples."""
@@ -19,9 +20,6 @@ MARKED = "epochs in stretches marked as bad"
 LARGE = "epochs over the amplitude limit"
 
 _STEP = 64
-
-_FASTEST = 0.015
-"""Events within so many seconds, or one sample, of each other are numbers, not onsets."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +147,7 @@ class Cut:
         used = [first, first + (length - 1) / rate, *(saved.baseline or ())]
         spans = saved.events[:, :1] + np.round(original * np.array([min(used), max(used)]))
         gaps = np.diff(np.sort(spans[:, 0]))
-        if not len(gaps) or np.median(gaps) <= max(1, _FASTEST * original):
+        if not len(gaps) or np.median(gaps) <= max(1, FASTEST * original):
             spans = np.arange(len(saved))[:, None].repeat(2, 1)
         return values, spans.astype(int), faults
 

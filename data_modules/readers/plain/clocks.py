@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from data_modules.errors import InputError
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
+from data_modules.readers.plain.table_clocks import by_clock
 
 _APART = 2**42
 """More samples than any recording has."""
@@ -28,13 +29,16 @@ def onsets_in(listing: Listing, recording: Recording) -> np.ndarray:
     first, timed = int(raw.first_samp), "onset" in listing.columns
     starts = [0]
     if first:
-        marks = recording.marks(triggers=not timed)
-        near = np.concatenate([marks - 1, marks, marks + 1])
-        plain, late = (np.isin(given - start, near).mean() for start in (0, first))
+        plain, late = _fits(given, recording, triggers=not timed)
         if plain != late and max(plain, late) > 0.5:
             starts = [first if late > plain else 0]
-        elif not timed and given.min() >= first and given.max() - first <= raw.n_times:
-            starts = [first] if given.max() > raw.n_times else [0, first]
+        elif given.min() >= first and given.max() - first <= raw.n_times:
+            if not timed:
+                starts = [first] if given.max() > raw.n_times else [0, first]
+            else:
+                # Onsets may lag their triggers, and so fit most of a rhythm by chance.
+                plain, late = _fits(given, recording, triggers=True)
+                starts = [first if plain < late == 1 else 0]
     if len(starts) > 1:
         raise InputError(
             f"{listing.source} gives samples, and {recording.path.name} starts at sample "
@@ -45,6 +49,14 @@ def onsets_in(listing: Listing, recording: Recording) -> np.ndarray:
         )
     listing.check_within(given - starts[0], recording.rate, raw.n_times)
     return given - starts[0]
+
+
+def _fits(given: np.ndarray, recording: Recording, triggers: bool) -> list[float]:
+    """The share of samples that are at a mark, as they are and less `first_samp`."""
+    marks = recording.marks(triggers)
+    near = np.concatenate([marks - 1, marks, marks + 1])
+    starts = 0, recording.header.first_samp
+    return [float(np.isin(given - start, near).mean()) for start in starts]
 
 
 def origins(recordings: Sequence[Recording], spans: Sequence[np.ndarray]) -> list[int]:
@@ -61,6 +73,21 @@ def origins(recordings: Sequence[Recording], spans: Sequence[np.ndarray]) -> lis
         if (None not in dates and _interleaved(a, b)) or _share_samples(a, b, read):
             sets.merge(i, j)
     return [start + sets[i] * _APART for i, start in enumerate(own)]
+
+
+def as_stated(
+    spans: np.ndarray,
+    listings: Sequence[Listing],
+    seconds: np.ndarray,
+    length: int,
+    rate: float,
+) -> np.ndarray:
+    """`spans`, with those of epochs whose onsets are in `seconds` on axes of their own."""
+    spans = spans.copy()
+    for number, rows in enumerate(by_clock(listings, seconds), 1):
+        starts = np.round((seconds[rows] - seconds[rows].min()) * rate).astype(int)
+        spans[rows] = starts[:, None] + [0, length - 1] - number * _APART
+    return spans
 
 
 def _interleaved(a: Recording, b: Recording) -> bool:

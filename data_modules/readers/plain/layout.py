@@ -19,7 +19,7 @@ from data_modules.readers import nifti
 from data_modules.readers.base import Axes, Layout, Timing, Trials
 from data_modules.readers.intake import Intake
 from data_modules.readers.plain import volumes
-from data_modules.readers.plain.clocks import origins
+from data_modules.readers.plain.clocks import as_stated, origins
 from data_modules.readers.plain.listings import Listing, as_trials
 from data_modules.readers.plain.sources import NO_IMAGE, Source, check_shared
 from data_modules.readers.plain.subject_files import (
@@ -209,8 +209,12 @@ class Plain(Layout):
                 spans.append(np.array(own)[rows])
                 faults += np.array(reasons)[rows].tolist()
             starts = origins([source.recording for source in sources], spans)
-            spans = [own + start for own, start in zip(spans, starts, strict=True)]
-            self._timings[subject] = Timing(np.concatenate(spans), faults)
+            placed = np.concatenate(list(map(np.add, spans, starts)))
+            seconds = np.concatenate([source.stated_seconds for source in sources])
+            cut, tables = self.intake(subject).cut, [source.trials for source in sources]
+            assert cut is not None
+            placed = as_stated(placed, tables, seconds, len(cut.times), cut.rate)
+            self._timings[subject] = Timing(placed, faults)
         return self._timings[subject]
 
     def axes(self, subject: str) -> Axes | None:

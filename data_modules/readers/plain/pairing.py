@@ -8,6 +8,7 @@ import numpy as np
 from data_modules.errors import InputError
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
+from data_modules.readers.plain.table_clocks import by_clock
 
 _JITTER = 0.1
 """The seconds by which a table and the triggers may differ on a gap between trials."""
@@ -21,8 +22,10 @@ def paired(listing: Listing, recording: Recording) -> Listing:
     """
     readings = list(_by_count(listing, recording))
     seconds = listing.seconds(recording.event_rate)
-    # EEGLAB's events are places in the file, and say nothing of when they were recorded.
-    if seconds is None or recording.path.suffix.casefold() == ".set":
+    if seconds is None:
+        late = [""] * len(readings)
+    elif _is_eeglab(recording):
+        readings += [_as_recorded(listing, rows, seconds) for rows in readings]
         late = [""] * len(readings)
     else:
         late = [_by_time(listing, recording, rows, seconds) for rows in readings]
@@ -30,8 +33,7 @@ def paired(listing: Listing, recording: Recording) -> Listing:
             timely = _by_onset(listing, recording, seconds)
             found = [r for r in timely if not _by_time(listing, recording, r, seconds)]
             readings, late = readings + found, late + [""] * len(found)
-        # Evenly spaced events that fit no reading were made up, as `EpochsArray`'s are.
-        if all(late) and len(set(np.diff(np.sort(recording.header.events[:, 0])))) < 2:
+        if all(late) and _evenly_spaced(recording):
             late = [""] * len(readings)
     if not readings:
         return listing
@@ -45,6 +47,34 @@ def paired(listing: Listing, recording: Recording) -> Listing:
         )
     fitting = [rows for rows, no in zip(readings, objections, strict=True) if not no]
     return listing.take(_settled(listing, recording, fitting))
+
+
+def stated_onsets(events: Listing, recording: Recording) -> np.ndarray | None:
+    """The seconds in the epochs' `paired` rows, if their events are not the real times."""
+    seconds = events.seconds(recording.event_rate)
+    if seconds is None or _is_eeglab(recording):
+        return seconds
+    rows = np.arange(len(seconds))
+    made_up = _evenly_spaced(recording) and _by_time(events, recording, rows, seconds)
+    return seconds if made_up else None
+
+
+def _is_eeglab(recording: Recording) -> bool:
+    """Its events are places in the file, and say nothing of when they were recorded."""
+    return recording.path.suffix.casefold() == ".set"
+
+
+def _evenly_spaced(recording: Recording) -> bool:
+    """Such events were made up if they fit no reading, as `EpochsArray`'s are."""
+    return len(set(np.diff(np.sort(recording.header.events[:, 0])))) < 2
+
+
+def _as_recorded(listing: Listing, rows: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """`rows`, with each run's in the order of their onsets."""
+    ordered = rows.copy()
+    for own in by_clock([listing.take(rows)], seconds[rows]):
+        ordered[own] = rows[own][seconds[rows[own]].argsort()]
+    return ordered
 
 
 def _pools(listing: Listing) -> tuple[np.ndarray, np.ndarray]:
@@ -142,6 +172,13 @@ def _settled(
             for shown, rows in rivals.items()
             if len(set(zip(shown, codes, strict=True))) == len(set(shown))
         }
+    if len(rivals) != 1 and _is_eeglab(recording):
+        raise InputError(
+            f"The onsets in {listing.source} are out of order, and {recording.path.name} "
+            "does not tell when its epochs were recorded. If onsets start anew in each "
+            "run, add a column 'run'. Sort the table by run and onset if the epochs are "
+            "in that order, or remove the onsets if they are in the table's."
+        )
     if len(rivals) != 1:
         raise InputError(
             f"The epochs in {recording.path} were reordered after they were cut, so "

@@ -9,7 +9,7 @@ from data_modules.errors import InputError, listed, reading
 from data_modules.readers.plain import volumes
 from data_modules.readers.plain.clocks import onsets_in
 from data_modules.readers.plain.listings import Listing
-from data_modules.readers.plain.pairing import paired
+from data_modules.readers.plain.pairing import paired, stated_onsets
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.subject_files import RECORDING, VOLUMES, Part, no_table
 
@@ -85,6 +85,13 @@ class Source:
     def onsets(self) -> np.ndarray | None:
         """The trials' samples, if the recording is continuous."""
         return onsets_in(self.trials, self.recording) if self.continuous else None
+
+    @property
+    def stated_seconds(self) -> np.ndarray:
+        """The trials' onsets by the table where the file has none of its own, or NaN."""
+        stated = stated_onsets(self.events, self.recording) if self.epoched else None
+        shown = self.events.shown
+        return np.full(len(shown), np.nan) if stated is None else stated[shown]
 
     def array(self) -> np.ndarray:
         """The file, memory-mapped, if it is an array."""

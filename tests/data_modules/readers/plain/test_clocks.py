@@ -40,10 +40,20 @@ def test_samples_may_include_first_samp(tmp_path, first, clue, included):
 def test_samples_that_fit_both_ways_are_refused_and_onsets_are_not(tmp_path):
     with pytest.raises(InputError, match=r"sample / 100 .* \(sample - 150\) / 100"):
         onsets(tmp_path, 150, "sample", ONSETS + 150)
-    for values, clue in ((ONSETS, None), (ONSETS, "notes"), (ONSETS + 150, "notes")):
-        assert (
-            onsets(tmp_path, 150, "onset", values / 100, clue).tolist() == ONSETS.tolist()
-        )
+    assert onsets(tmp_path, 150, "onset", ONSETS / 100).tolist() == ONSETS.tolist()
+
+
+@pytest.mark.parametrize("included", [False, True])
+@pytest.mark.parametrize("first", [150, 170])
+@pytest.mark.parametrize("clue", ["stim", "notes"])
+def test_onsets_may_include_first_samp(tmp_path, clue, first, included):
+    found = onsets(tmp_path, first, "onset", (ONSETS + first * included) / 100, clue)
+    assert found.tolist() == ONSETS.tolist()
+
+
+def test_onsets_that_lag_their_triggers_are_not_shifted_by_a_rhythm(tmp_path):
+    found = onsets(tmp_path, 153, "onset", (ONSETS + 3) / 100, "stim")
+    assert found.tolist() == (ONSETS + 3).tolist()
 
 
 def overlapping(root, files, counts):

@@ -168,6 +168,9 @@ def test_saved_epochs_overlap_by_their_onsets_but_not_by_made_up_events(folder):
     save(epochs, folder / "epo.fif")
     assert module(folder).selection.left_out("sub-01")[OVERLAPPING["train"]] > 5
     assert not module(folder, window="0,1").selection.left_out("sub-01")
+    (folder / "events.csv").write_text(
+        "image" + "".join(f"\n{i:02d}.png" for i in range(40))
+    )
     for rate in (20, 100, 1000):
         info = mne.create_info(CHANNELS, rate, "eeg")
         save(mne.EpochsArray(epochs.get_data(), info), folder / "epo.fif")
