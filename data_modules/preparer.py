@@ -53,15 +53,16 @@ class Preparer:
     Attributes:
         subject: The subject's name.
         shape: The shape of one trial in an array of the voxels or channels in use.
+        copies: The name that the run uses for each file that repeats another's content.
     """
 
     def __init__(self, exported: Exported, others: Sequence[str] = ()) -> None:
         """`others` are the run's other subjects, whose files are refused."""
         self._others = others
         self._own, self.subject, self.shape = exported, exported.subject, exported.shape
-        self._spellings = Spellings(
-            exported.known.names, Path("the run"), ("images", "stimuli")
-        )
+        self.copies = {k: v for k, v in exported.known.names.items() if k != v}
+        folders = "images", "stimuli", exported.known.folder
+        self._spellings = Spellings(exported.known.names, Path("the run"), folders)
 
     @classmethod
     def load(
@@ -197,6 +198,11 @@ class Preparer:
         known = self._own.known
         if digest(images) == known.trials:
             return known.sides
+        if known.splits is None and not known.names.keys().isdisjoint(images):
+            raise InputError(
+                "The run was split by run, not by image, so it knows the split only of "
+                f"{self.subject}'s trials all together. Name that folder, or name no split."
+            )
         pairs = zip(images, stated or [""] * len(images), strict=True)
         return [(known.splits or {}).get(name, side) for name, side in pairs]
 

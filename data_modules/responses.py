@@ -10,6 +10,7 @@ import numpy as np
 
 from data_modules.cache import digest
 from data_modules.errors import InputError, listed
+from data_modules.images import ImageFolder
 from data_modules.options import DataOptions
 from data_modules.preparation import store
 from data_modules.preparation.cleaning import Cleaning
@@ -180,6 +181,13 @@ class Responses(DataOptions):
         return {name: self.selection.fingerprint(name) for name in names}
 
     @cached_property
+    def continuations(self) -> dict[str, str]:
+        """A digest of the files that responses go on in, for each subject with any."""
+        layout, names = self.selection.layout, self.selection.tables
+        found = {name: layout.digests(layout.continuations(name)) for name in names}
+        return {name: digest(own) for name, own in found.items() if own}
+
+    @cached_property
     def prepared(self) -> dict[str, Path]:
         """Each subject's entry in the store of prepared responses."""
         return {
@@ -189,7 +197,7 @@ class Responses(DataOptions):
                 table,
                 self.selection.sides[name],
                 self.recipe,
-                self._fingerprints[name],
+                self._fingerprints[name] + self.continuations.get(name, ""),
             )
             for name, table in self.selection.tables.items()
         }
@@ -229,13 +237,15 @@ class Responses(DataOptions):
         images, sides = selection.tables[name].images, selection.sides[name]
         names = {image: image for image in selection.split} | selection.copies
         splits = None if self.folds == "runs" else selection.split
+        stimuli = selection.layout.images
+        own = stimuli.folder.name if isinstance(stimuli, ImageFolder) else Known.folder
         Exported(
             name,
             self._responses[name][0].shape[1:],
             selection.layout.intake(name) or Intake(),
             self.recipe,
             store.load_scaling(self.prepared[name], self.recipe),
-            Known(splits, names, digest(images), sides),
+            Known(splits, names, digest(images), sides, folder=own),
         ).save(Path(folder).expanduser())
 
     def _describe(self, subject: str) -> dict[str, Any]:

@@ -33,12 +33,14 @@ class Known:
         names: The image that each of the data's names stands for.
         trials: A digest of the subject's images, in the order of the trials.
         sides: Those trials' splits.
+        folder: The name of the images' folder, which a table may write in front.
     """
 
     splits: dict[str, str] | None = None
     names: dict[str, str] = field(default_factory=dict)
     trials: str = ""
     sides: list[str] = field(default_factory=list)
+    folder: str = "images"
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,13 @@ class Layout(ABC):
         Each is (trials, voxels) or (trials, channels, times).
         """
 
+    def continuations(self, subject: str) -> list[Path]:
+        """Files that large `sources` go on in.
+
+        They are digested apart, as stored runs have fingerprints of `sources` alone.
+        """
+        return []
+
     def digests(self, paths: Sequence[Path]) -> list[str]:
         """Those of some of its files. It reads each for that only once."""
         new = [path for path in paths if path not in self._digests]

@@ -10,8 +10,8 @@ import numpy as np
 from data_modules.errors import InputError, listed
 from data_modules.readers.intake import Intake
 from data_modules.readers.nsd.volumes import hdf5_betas, read_session
-from data_modules.readers.plain.file_names import session_of
-from data_modules.readers.plain.listings import as_trials
+from data_modules.readers.plain.file_names import naming, session_of
+from data_modules.readers.plain.listings import Listing, as_trials
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.sources import Source, check_array, check_shared
 from data_modules.readers.plain.subject_files import (
@@ -95,6 +95,13 @@ def from_mne(
             f"{source} is read by its channels' names, but this subject was trained on "
             "responses that have none. Give an array like those, such as from get_data()."
         )
+    ours, theirs = intake.axes.times, epochs.times
+    if not np.allclose(theirs[[0, -1]], [ours[0], ours[-1]], 0, 0.6 / intake.axes.rate):
+        raise InputError(
+            f"{source} runs from {theirs[0]:g} to {theirs[-1]:g} s at {recording.rate:g} "
+            f"Hz, but this subject was trained on {intake.axes.summary()}. Crop and "
+            "resample it to those times."
+        )
     values = recording.header.get_data(recording.named(intake.axes.channels))
     return values, [""] * len(values), recording.metadata
 
@@ -130,6 +137,17 @@ def _values(source: Source, intake: Intake) -> tuple[np.ndarray, list[str] | Non
     )
 
 
+def _check_meant(listing: Listing) -> None:
+    """Refuse onsets that are another recording's, which would fit this one unnoticed."""
+    cells = listing.columns.get("file", [])
+    others = sorted(cell for cell in set(cells) if kind_of(Path(cell)) == RECORDING)
+    if others and not listing.named_after_file and not naming(listing.file, cells):
+        raise InputError(
+            f"{listing.source} has the onsets of {listed(others, 3)}, and not of "
+            f"{listing.file.name}. Name that file's table, or remove the column 'file'."
+        )
+
+
 def _sources(place: Path, table: Path | None) -> list[Source]:
     kind = kind_of(place)
     if place.is_dir() and kind != RECORDING:
@@ -157,6 +175,8 @@ def _sources(place: Path, table: Path | None) -> list[Source]:
         log.info(f"Using the table {source.table}")
     if source.table and (own := len(source.listed.lines)) < len(source.listed.whole):
         log.info(f"Using the {own:,} rows of {source.table} that name {place.name}'s run.")
+    elif source.table and source.continuous:
+        _check_meant(source.listed)
     return [source]
 
 
@@ -202,7 +222,9 @@ def read_new(
         sessions = [session_of(place) or ""] * len(faults)
         return NewTrials(blocks, files, None, sessions, None, faults)
     listings = [source.trials for source in sources]
-    trials = as_trials(listings, lambda own: own.columns.get("image", []), "")
+    # As in training, a file with no session beside files that have one is from the first.
+    others = any(session_of(each.file) or "session" in each.columns for each in listings)
+    trials = as_trials(listings, lambda own: own.columns.get("image", []), "1" * others)
     return NewTrials(
         blocks, files, trials.images or None, trials.sessions, trials.splits, faults
     )

@@ -272,6 +272,7 @@ class Experiment(LightningCLI):
     def fingerprint(self) -> dict[str, str]:
         """Digests of the data, and of the source file of each of the user's classes."""
         digests = {"the data": self.data.fingerprint}
+        digests |= {f"{s}'s split files": x for s, x in self.data.continuations.items()}
         if self.config.base:
             digests["the base run"] = file_digest(Run(Path(self.config.base)).best())
         for key, path in leaves(self.resolved["model"]):

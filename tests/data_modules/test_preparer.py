@@ -136,6 +136,21 @@ def test_things_eeg(things, exported, layout):
             preparer.prepare(1e-5 * np.random.default_rng(0).normal(size=preparer.shape))
 
 
+def test_epochs_must_have_the_times_of_preprocessed_things_eeg(things, exported):
+    data = ThingsEEGDataModule(things("official-63"))
+    axes, values = data.selection.layout.axes("sub-01"), data.selection.responses("sub-01")
+    preparer, values = exported(data), np.array(values[0][:2], float)
+
+    def prepared(rate, start):
+        info = mne.create_info(axes.channels, rate, "eeg")
+        return preparer.prepare(mne.EpochsArray(values, info, tmin=start, verbose="error"))
+
+    assert_same(prepared(axes.rate, axes.times[0]), preparer.prepare(values))
+    for other in ((axes.rate, axes.times[0] + 0.2), (2 * axes.rate, axes.times[0])):
+        with pytest.raises(InputError, match="resample it to those times"):
+            prepared(*other)
+
+
 def test_a_run_on_raw_things_eeg_reads_any_recording_with_its_channels(
     things, exported, tmp_path
 ):
@@ -189,6 +204,9 @@ def test_continuous_recordings(streams, exported, tmp_path):
     assert_same(preparer.read(new, table), expected)
     with pytest.raises(InputError, match="Name a table with a column 'onset'"):
         preparer.read(new)
+    (other := tmp_path / "other.csv").write_text("onset,file\n2,old.fif")
+    with pytest.raises(InputError, match=r"onsets of old\.fif, and not of new\.fif"):
+        preparer.read(new, other)
     with pytest.raises(InputError, match="lacks the channels F3"):
         preparer.read(save(raw.drop_channels("F3"), new), table)
 
@@ -369,3 +387,36 @@ def test_names_that_could_be_subjects_or_sessions_are_not_averaged_unasked(tmp_p
     for name in ("sub-01", "S01"):
         place = place.rename(tmp_path / name)
         assert len(read(place).names) == 40
+
+
+def write_runs(tmp_path, names, prefix=""):
+    """Files that each have all images, an offset of their own and a column `split`."""
+    root = write_plain(tmp_path / "data", ())
+    (root / "sub-01").mkdir()
+    rows = [f"{prefix}{i:02d}.png,{'test' if i < 10 else 'train'}" for i in range(40)]
+    for i, name in enumerate(names):
+        np.save(root / "sub-01" / name, np.random.default_rng(i).normal(i, size=(40, 6)))
+        (root / f"sub-01/{name}.csv").write_text("\n".join(["image,split", *rows]))
+    return root
+
+
+def test_a_split_that_folds_set_aside_never_passes_for_the_runs(tmp_path):
+    own = write_runs(tmp_path, ["run-1", "run-2", "run-3"], "pictures/") / "sub-01"
+    images = str((own.parent / "images").rename(tmp_path / "pictures"))
+    for folds in (4, "runs"):
+        data = BrainDataModule(own.parent, images=images, folds=folds, fold=1)
+        data.export(1, tmp_path / "run")
+        read = Preparer.load(tmp_path / "run").read
+        assert_same(read(own, split="test"), evaluated(data))
+    with pytest.raises(InputError, match="split by run, not by image"):
+        read(own / "run-3.npy", own / "run-3.csv", "test")
+
+
+def test_sessions_are_those_of_training_and_need_no_images(tmp_path, exported):
+    own = write_runs(tmp_path, ["betas", "betas_ses-02"]) / "sub-01"
+    data = BrainDataModule(own.parent)
+    expected, preparer = evaluated(data), exported(data)
+    assert_same(preparer.read(own, split="test"), expected)
+    (table := own / "betas.csv").write_text("session" + 40 * "\n2")
+    alone = preparer.prepare(np.load(own / "betas.npy"), sessions=[2] * 40)
+    assert_same(preparer.read(own / "betas.npy", table), alone)

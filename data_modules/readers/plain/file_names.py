@@ -1,7 +1,9 @@
 """What a file's name says: its session, its run and which table it goes with."""
 
 import re
-from pathlib import Path
+from collections.abc import Iterable
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
 
 _KIND_WORDS = "eeg meg ieeg raw epo epochs events trials betas beta responses"
 
@@ -35,3 +37,18 @@ def stem(name: str) -> str:
     name = re.sub(r"_split-\d+|\.[a-z]\w*(\.gz)?$", "", name.casefold())
     words = re.findall(r"[^\W\d_]+|\d+", name)
     return " ".join(label(word) for word in words if word not in _KIND_WORDS.split())
+
+
+def naming(file: Path, cells: Iterable[str]) -> set[str]:
+    """The cells that mean `file`: of those with its name, the ones nearest its folder."""
+
+    def shared(path: PureWindowsPath) -> int:
+        pairs = zip(path.parts[-2::-1], file.absolute().parts[-2::-1], strict=False)
+        return len(list(takewhile(lambda p: p[0].casefold() == p[1].casefold(), pairs)))
+
+    paths = {cell: PureWindowsPath(cell) for cell in set(cells) if cell}
+    fits = {
+        c: shared(path) for c, path in paths.items() if stem(path.name) == stem(file.name)
+    }
+    most = max(fits.values(), default=0)
+    return {cell for cell, fit in fits.items() if fit == most}

@@ -119,6 +119,10 @@ class Plain(Layout):
         mask = [self._mask(subject)] if self.kind(subject) == VOLUMES else []
         return [f[0] for f in files] + [path for f in files for path in f[1:]] + mask
 
+    def continuations(self, subject: str) -> list[Path]:
+        epoched = (source for source in self._own(subject) if source.epoched)
+        return [path for source in epoched for path in source.recording.continuations]
+
     def intake(self, subject: str) -> Intake:
         if subject not in self._intakes:
             first, intake = self._own(subject)[0], Intake()
@@ -153,6 +157,8 @@ class Plain(Layout):
         """A file's masked betas or cut epochs in the cache."""
         intake = self.intake(subject)
         files = self._files(source)
+        if source.epoched:
+            files += source.recording.continuations
         if intake.grid:
             source.rows(nifti.count(source.file))
             files += [self._mask(subject), self._own(subject)[0].file]

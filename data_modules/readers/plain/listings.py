@@ -10,7 +10,7 @@ import numpy as np
 
 from data_modules.errors import InputError, fault, reading
 from data_modules.readers.base import UNUSED, Trials
-from data_modules.readers.plain.file_names import entity, label, session_of, stem
+from data_modules.readers.plain.file_names import entity, label, naming, session_of, stem
 from data_modules.readers.tables import read_table, report_empty
 
 SPLIT_WORDS = {
@@ -49,13 +49,13 @@ class Listing:
 
     @classmethod
     def read(cls, path: Path, file: Path, named: bool = True) -> Self:
-        """The table's rows for `file`. Unless `named`, onsets alone will do."""
+        """The table's rows for `file`. Unless `named`, onsets or sessions will do."""
         with (
             reading(path, "a table in UTF-8", "Save it as CSV UTF-8."),
             path.open("rb") as f,
         ):
             start = f.read(2**14).lower()
-        keys = ["image", "stim_file", *(() if named else _TIMES)]
+        keys = ["image", "stim_file", *(() if named else (*_TIMES, "session"))]
         every, errors = (*_COLUMNS, *_TIMES), []
         for key in [key for key in keys if key.encode() in start] or keys[:1]:
             try:
@@ -70,8 +70,7 @@ class Listing:
             if not columns.keys() & _TIMES:
                 whole.filled(key)
             columns["image"] = ["" if name.casefold() == "n/a" else name for name in names]
-        alone = path.parent == file.parent and stem(path.name) == stem(file.name)
-        return whole if alone else whole._own_rows()
+        return whole if whole.named_after_file else whole._own_rows()
 
     @classmethod
     def of_metadata(cls, file: Path, metadata: dict[str, list[str]]) -> Self:
@@ -80,11 +79,17 @@ class Listing:
         columns = {name: metadata[name] for name in _COLUMNS if name in metadata}
         return cls(file, file, lines, columns, lines)
 
+    @property
+    def named_after_file(self) -> bool:
+        """Whether the table is that file's alone."""
+        table, file = self.source, self.file
+        return table.parent == file.parent and stem(table.name) == stem(file.name)
+
     def _own_rows(self) -> Self:
         """A table for several files says which each row is from, by name or by run."""
-        name, run = self.file.name, entity(self.file.name, "run")
+        run = entity(self.file.name, "run")
         files, runs = (self.columns.get(key, []) for key in ("file", "run"))
-        own = {cell for cell in set(files) if stem(Path(cell).name) == stem(name) and cell}
+        own = naming(self.file, files)
         rows = [i for i, cell in enumerate(files) if cell in own] or [
             i for i, cell in enumerate(runs) if run and _bare(cell, "run") == run
         ]

@@ -17,6 +17,7 @@ from data_modules.readers.tables import read_table
 
 _BRAIN = ("eeg", "mag", "grad", "seeg", "ecog", "dbs", "csd", "hbo", "hbr")
 _BIDS_BRAIN = re.compile(r"eeg|seeg|ecog|dbs|meg(?!ref).*|n/a|")
+_PART = re.compile(r"_split-\d+|(?<=epo)-\d+(?=\.fif$)")
 _PIECES, _SECONDS = 6, 5
 """A recording's channels are judged by so many pieces of this length."""
 
@@ -188,6 +189,13 @@ class Recording:
             beside = map(self.path.with_suffix, (".vmrk", ".fdt"))
             own += [p for p in beside if p.exists() and p.name not in {o.name for o in own}]
         return [*own, self._sidecar] if self._sidecar else own
+
+    @property
+    def continuations(self) -> list[Path]:
+        """The further files that MNE splits large epochs into, and does not list."""
+        whole = _PART.sub("", self.path.name)
+        beside = sorted(set(self.path.parent.glob("*.fif")) - {self.path})
+        return [path for path in beside if _PART.sub("", path.name) == whole]
 
     def named(self, wanted: list[str]) -> list[str]:
         """The file's own spellings of the channels `wanted`."""

@@ -59,7 +59,7 @@ class Source:
     def listed(self) -> Listing:
         """The table's rows for this file."""
         if self.table:
-            return Listing.read(self.table, self.file, self._named or not self.continuous)
+            return Listing.read(self.table, self.file, self._named)
         if not self.has_table:
             raise no_table(self.file, [])
         return Listing.of_metadata(self.file, self.recording.metadata)

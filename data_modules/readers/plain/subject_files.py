@@ -84,10 +84,18 @@ def find_parts(folder: Path) -> list[Part]:
     files = list(files_in(folder))
     found = _candidates(files)
     if usual.file.exists() and table.exists():
+        listed_in = {(t.parent, stem(t.name)) for t in files if _is_table(t) and t != table}
         if others := [
-            f.name for f in found if kind_of(f) != ARRAY and "mask" not in f.name
+            f.relative_to(folder)
+            for f in found
+            if (kind_of(f) != ARRAY or (f.parent, stem(f.name)) in listed_in)
+            and "mask" not in f.name
+            and f != usual.file
         ]:
-            log.warning(f"{usual.file} is used, and not {listed(others, 3)}.")
+            log.warning(
+                f"{usual.file} is used, and not {listed(others, 3)}. To use several "
+                "arrays, give this one and its table another name, such as run-1."
+            )
         return [usual]
     niftis = [f for f in found if kind_of(f) == VOLUMES]
     found = [f for f in found if f not in niftis] + volumes.betas_among(

@@ -136,3 +136,17 @@ def test_a_file_with_no_runs_or_blocks_is_one_beside_those_that_have_them(plain)
     trials = Plain(plain).trials("sub-02")
     assert list(map(trials.runs.index, trials.runs)) == [0, 0, 2, 2]
     assert list(map(trials.blocks.index, trials.blocks)) == [0, 1, 2, 2]
+
+
+def test_an_array_with_a_table_is_not_passed_over_in_silence(plain, messages):
+    write_files(plain / "sub-01", {"noise": None, "ses-02/betas": "image\n00.png\n01.png"})
+    assert len(Plain(plain).trials("sub-01").images) == 80
+    assert "responses.npy is used, and not ses-02/betas.npy. " in messages[-1]
+
+
+@pytest.mark.parametrize("cell", ["{}/betas.npy", "D:\\study\\{}\\Betas.npy"])
+def test_a_column_file_tells_files_of_one_name_by_their_folders(plain, cell):
+    write_files(plain / "sub-02", {"day1/betas": None, "day2/betas": None})
+    rows = (f"0{i}.png,{cell.format(f'day{2 - i % 2}')}" for i in range(4))
+    (plain / "sub-02/trials.csv").write_text("\n".join(["image,file", *rows]))
+    assert Plain(plain).trials("sub-02").images == ["01.png", "03.png", "00.png", "02.png"]

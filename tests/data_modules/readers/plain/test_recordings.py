@@ -362,3 +362,27 @@ def test_a_baseline_needs_one_sample(tmp_path):
         BrainDataModule(root, baseline=0.001).describe()
     advised = float(str(refused.value).split()[-1].rstrip("."))
     assert BrainDataModule(root, baseline=advised).describe()["times"]["first"] == 0
+
+
+@pytest.mark.parametrize("naming", ["neuromag", "bids"])
+def test_a_change_in_a_later_part_of_split_epochs_is_noticed(
+    folder, fit, refusal, tmp_path, naming
+):
+    values = np.random.default_rng(0).normal(size=(40, 8, 500))
+    info, ridge = mne.create_info(CHANNELS, 250, "eeg"), ["--config=ridge"]
+
+    def saved():
+        files = mne.EpochsArray(values, info).save(
+            folder / "sub-01_epo.fif", "1.4MB", overwrite=True, split_naming=naming
+        )
+        assert len(files) > 1
+        return module(folder, normalisation="none")
+
+    saved().prepare_data()
+    run = fit(folder.parent, tmp_path / "run", "--data.backbone=pixels", base=ridge)
+    values[-10:] *= 2
+    data = saved()
+    sides = np.array(data.selection.sides["sub-01"])
+    ours = data.rows("train")[0].responses
+    np.testing.assert_allclose(ours, values[sides == "train"], rtol=1e-6)
+    assert "sub-01's split files has changed" in refusal(main, ["test", str(run)])
