@@ -1,5 +1,6 @@
 """Any images, with the features that a finished run took of its own."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ class Gallery:
     Attributes:
         names: The images' paths within the folder, or as they were listed.
         images: Their files.
+        distinct: The numbers of those that are no copy of an earlier one.
         tokens: (images, tokens, features).
         weights: (images, tokens).
     """
@@ -41,30 +43,42 @@ class Gallery:
         device: torch.device,
     ) -> None:
         self.images, self.names = _open(stimuli)
-        self._numbers = {name: i for i, name in enumerate(self.names)}
-        # A table may name the gallery's own folder in front, as THINGS' test_images/.
-        folders = [Path(stimuli).resolve().name] if isinstance(stimuli, str | Path) else []
-        self._spellings = Spellings(self.names, Path("the gallery"), folders)
         backbone = find_backbone(str(options["backbone"]))
         if not backbone.stands_in_for(identity):
             raise InputError(
                 f"The backbone {options['backbone']} is not the one that the run was "
                 "trained with. Give --backbone the place where that is now."
             )
+        contents, first = self.images.identities(self.names), dict[str, int]()
+        originals = [first.setdefault(content, i) for i, content in enumerate(contents)]
+        self.distinct = list(first.values())
+        folder, inside = _place(stimuli, self.names)
+        self._numbers = dict(zip([*inside, *self.names], 2 * originals, strict=True))
+        # A table may name the gallery's own folder in front, as THINGS' test_images/.
+        self._spellings = Spellings(self._numbers, Path("the gallery"), [folder.name])
         self.tokens, self.weights = cached_features(
             backbone,
             options["layer"],
             options["grid"],
             self.images,
             self.names,
-            digest(self.images.identities(self.names)),
+            digest(contents),
             device,
             options["tokens"],
         )
 
     def index(self, name: str) -> int:
-        """The number of the image that a table means, or -1."""
+        """The number of the image that a table means, or of its original, or -1."""
         return self._numbers.get(self._spellings.find(name) or "", -1)
+
+
+def _place(stimuli: Stimuli, names: list[str]) -> tuple[Path, list[str]]:
+    """The folder that holds all the images, and their paths within it."""
+    if isinstance(stimuli, str | Path):
+        return Path(stimuli).resolve(), names
+    paths = [Path(name).expanduser().absolute() for name in names]
+    folder = Path(os.path.commonpath([path.parent for path in paths]))
+    return folder, [path.relative_to(folder).as_posix() for path in paths]
 
 
 def _open(stimuli: Stimuli) -> tuple[Images, list[str]]:
@@ -72,7 +86,13 @@ def _open(stimuli: Stimuli) -> tuple[Images, list[str]]:
         if not (folder := Path(stimuli).expanduser()).is_dir():
             raise InputError(f"{folder} is not a folder. Give --gallery one with images.")
         return (inside := ImageFolder(folder)), inside.names()
-    files = {str(path): Stored(Path(path).expanduser()) for path in stimuli}
+    try:
+        files = {str(path): Stored(Path(path).expanduser()) for path in stimuli}
+    except TypeError:
+        raise InputError(
+            f"The images are given as {type(stimuli).__name__}. Give a folder, or a list "
+            "of files."
+        ) from None
     if not files:
         raise InputError("The list of images is empty. Name at least one file.")
     listed = StoredImages(Path("the list"))

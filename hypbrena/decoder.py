@@ -146,7 +146,8 @@ class Decoder:
     ) -> list[Ranking]:
         """Each response's `top` images, or for a label run its likeliest labels.
 
-        The images are scored a few at a time, so the gallery may be of any size.
+        The images are scored a few at a time, so the gallery may be of any size. Files
+        with the same content are one candidate.
         """
         check_range("--top", top, 1)
         if images is None and not self.shapes.labels:
@@ -157,12 +158,14 @@ class Decoder:
             names, parts = list(self.shapes.labels), iter([responses.values.double()])
         else:
             gallery = images if isinstance(images, Gallery) else self.gallery(images)
-            own = own.new_tensor([gallery.index(name) for name in responses.names])
+            own = own.new_tensor(self._shown(responses, gallery))
             for rows in filter(len, (own >= 0).nonzero()[:, 0].split(self._rows)):
                 some = Embeddings([], responses.values[rows])
                 theirs = self._images(gallery, own[rows].cpu())
                 right[rows] = self.scores(some, theirs).diagonal()
-            names, parts = gallery.names, self._search(responses, gallery)
+            names = [gallery.names[number] for number in gallery.distinct]
+            own = torch.searchsorted(own.new_tensor(gallery.distinct), own, right=True) - 1
+            parts = self._search(responses, gallery)
         best, where, ranks = (x.tolist() for x in best_matches(parts, top, own, right))
         return [
             Ranking(
@@ -174,13 +177,26 @@ class Decoder:
             for i, name in enumerate(responses.names)
         ]
 
+    def _shown(self, responses: Embeddings, gallery: Gallery) -> list[int]:
+        """Each response's image in the gallery, which may have only a copy of it, or -1."""
+        copies = {
+            name: number
+            for copy, name in self.preparer.copies.items()
+            if (number := gallery.index(copy)) >= 0
+        }
+        return [copies.get(name, gallery.index(name)) for name in responses.names]
+
     def _search(self, responses: Embeddings, gallery: Gallery) -> Iterator[Tensor]:
         # The parts share one buffer, as fresh memory costs more than filling it does.
         responses = responses._replace(values=responses.values.double())
         wide = responses.values.new_empty(0)
-        for part in self._parts(gallery):
+        distinct = torch.zeros(len(gallery.names), dtype=torch.bool, device=self.device)
+        distinct[gallery.distinct] = True
+        for part, kept in zip(
+            self._parts(gallery), distinct.split(self._rows), strict=True
+        ):
             wide.resize_(part.values.shape).copy_(part.values)
-            yield self.scores(responses, part._replace(values=wide))
+            yield self.scores(responses, part._replace(values=wide))[:, kept]
 
     def _parts(self, gallery: Gallery) -> Iterator[Embeddings]:
         for start in range(0, len(gallery.names), self._rows):

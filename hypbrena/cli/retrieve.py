@@ -54,11 +54,11 @@ def run(args: argparse.Namespace) -> None:
     simulated = decoder.results["simulated"]
     write_rankings(path, found, gallery is None, simulated, "response")
     write_sheet(path.with_suffix(".png"), found, gallery, simulated)
-    kind = f"{len(gallery.names):,} images" if gallery else "the labels"
+    kind = f"{len(gallery.distinct):,} images" if gallery else "the labels"
     model = ", with a model of simulated data" * simulated
     terminal.say(f"Ranked {kind} for {len(found):,} responses{model}.")
     if gallery:
-        _show_accuracy(found, len(gallery.names), decoder.run, args.split)
+        _show_accuracy(found, len(gallery.distinct), decoder.run, args.split)
     terminal.say(f"The matches are in {path} and {path.with_suffix('.png')}")
 
 

@@ -3,6 +3,7 @@
 import csv
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,6 +142,10 @@ def test_from_python_arrays_and_lists_of_files_give_the_same(small):
     np.testing.assert_allclose(found.cpu(), scores, atol=1e-5)
     best = [each.matches[0][0] for each in decoder.rank(responses, files, top=1)]
     assert best == [str(files[i]) for i in scores.argmax(1)]
+    ranks = [each.rank_of_shown for each in decoder.rank(responses, files)]
+    assert ranks == (scores >= scores.diagonal()[:, None]).sum(1).tolist()
+    with pytest.raises(InputError, match="given as Embeddings"):
+        decoder.rank(responses, responses)
     with pytest.raises(InputError, match="A file takes"):
         decoder.embed_responses(trials, split="test")
 
@@ -237,3 +242,22 @@ def test_a_gallery_of_other_images_in_folders_is_captioned_and_not_scored(
     retrieve(run, plain / "sub-01", f"--gallery={folder.parent}", "--subject=1")
     assert "none of the images shown, such as 00.png" in capsys.readouterr().out
     assert {"dog.png", "cat.png", "00.png"} < {text.split("\n")[0] for text in captions}
+
+
+def test_copies_of_an_image_are_one_candidate_under_either_name(
+    fit, plain, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("hypbrena.decoder._ROWS", 3)
+    images, table = plain / "images", plain / "sub-01/trials.csv"
+    for i in range(30, 40):
+        shutil.copy(images / f"{i}.png", images / f"{i}b.png")
+    table.write_text(table.read_text().replace(".png,test", "b.png,test", 10))
+    run = fit(plain, tmp_path / "run", base=["--config=ridge", *PIXELS])
+    decoder, (scores, _) = Decoder(run), stored(run)
+    responses = decoder.embed_responses(plain / "sub-01", split="test")
+    for pattern in ("3*.png", "3?b.png"):
+        found = decoder.rank(responses, sorted(images.glob(pattern)), top=99)
+        ranks = (scores >= scores.diagonal()[:, None]).sum(1)
+        assert [each.rank_of_shown for each in found] == ranks.tolist()
+        best = [int(Path(name).name[:2]) - 30 for name, _ in found[0].matches]
+        assert best == (-scores[0]).argsort().tolist()
