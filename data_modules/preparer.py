@@ -23,6 +23,7 @@ from data_modules.readers.new_responses import (
 )
 from data_modules.readers.plain.file_names import label
 from data_modules.readers.plain.listings import SPLIT_WORDS
+from data_modules.readers.plain.recordings import as_cell
 from data_modules.readers.plain.sources import NO_IMAGE, check_array
 from data_modules.readers.plain.subject_files import files_in, kind_of
 from data_modules.subjects import (
@@ -158,9 +159,7 @@ class Preparer:
         source, intake = Path("The Epochs object"), self._own.intake
         if hasattr(responses, "ch_names"):
             array, faults, noted = from_mne(responses, intake)
-            if images is None and "image" in noted:
-                images = noted["image"]
-                faults = [f if i else NO_IMAGE for f, i in zip(faults, images, strict=True)]
+            images = noted.get("image") if images is None else images
             sessions = noted.get("session") if sessions is None else sessions
         else:
             source, array = Path("The array"), _as_array(responses)
@@ -169,10 +168,13 @@ class Preparer:
             array, faults = in_model_order(array, source, intake), [""] * len(array)
         for name, given in (("images", images), ("sessions", sessions)):
             _check_each(name, given, len(array))
+        if images is not None:
+            images = list(map(as_cell, images))
+            faults = [f if i else NO_IMAGE for f, i in zip(faults, images, strict=True)]
         new = NewTrials(
             [conformed(array, source, intake, self.shape)],
             [source],
-            None if images is None else list(map(str, images)),
+            images,
             [""] * len(array) if sessions is None else [label(str(s)) for s in sessions],
             None,
             faults,

@@ -93,6 +93,7 @@ def test_rows_alone_a_new_session_and_a_table_of_other_images(
     assert_same(
         preparer.prepare(raw[:3], ["b.png", "a.png", "b.png"]), preparer.read(file, table)
     )
+    assert preparer.prepare(raw[:4], ["n/a", "a.png", np.nan, None]).names == ["a.png"]
     assert not np.allclose(preparer.prepare(raw[:3], sessions=["01"] * 3)[0], expected)
 
 

@@ -38,7 +38,8 @@ def _open(path: Path) -> Any:
         return mne.read_epochs_eeglab(path)
 
 
-def _cell(value: object) -> str:
+def as_cell(value: object) -> str:
+    """A value as a table's cell, which is empty if the value stands for none."""
     text = str(value).strip()
     return "" if text.casefold() in ("n/a", "nan", "none", "<na>") else text
 
@@ -165,7 +166,7 @@ class Recording:
         # MNE gives a list of rows if pandas is not installed.
         rows = rows.to_dict("records") if hasattr(rows, "to_dict") else rows or [{}]
         columns = {
-            str(key).strip().casefold(): [_cell(row[key]) for row in rows]
+            str(key).strip().casefold(): [as_cell(row[key]) for row in rows]
             for key in rows[0]
         }
         if "stim_file" in columns:
