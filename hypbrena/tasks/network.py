@@ -91,6 +91,7 @@ class Network(Task):
         self.objective = objective(shapes, self.space, self.encoder.width)
         if self.inheritance:
             self.inheritance.apply(self, self.encoder, shapes)
+            self.choices |= self.inheritance.choices
 
     def embed(self, batch: Batch) -> Pairs:
         tokens = self.encoder(batch.responses.to(self.dtype), batch.subject)

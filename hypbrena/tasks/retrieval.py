@@ -28,7 +28,8 @@ class Retrieval(Network, Matching):
         return self.objective.scores(pairs), self.objective.local_scores(pairs)
 
     def alphas(self) -> Sequence[float]:
-        return self.objective.alphas
+        frozen = self.inheritance and self.inheritance.freeze
+        return [self.alpha] if frozen else self.objective.alphas
 
     def describe(self, pairs: Pairs) -> dict[str, Tensor]:
         values = super().describe(pairs)

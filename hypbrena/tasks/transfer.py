@@ -15,11 +15,19 @@ class Inheritance:
     """A trained run's weights, for a model whose first subjects are that run's.
 
     Those subjects' own weights never change. The shared ones do, unless `freeze` is set.
+
+    Attributes:
+        choices: Those of the run's that a frozen model keeps: the local score's weight.
     """
 
     def __init__(self, checkpoint: dict[str, Any], freeze: bool) -> None:
         self.weights: dict[str, Tensor] = checkpoint["state_dict"]
         self.shapes, self.freeze = Shapes(**checkpoint["shapes"]), freeze
+        self.choices: dict[str, list[float]] = {
+            name: own
+            for name, own in checkpoint["choices"].items()
+            if freeze and name == "alpha"
+        }
         self._pinned: list[tuple[nn.Parameter, Tensor]] = []
 
     def apply(self, model: nn.Module, encoder: Encoder, shapes: Shapes) -> None:

@@ -9,7 +9,14 @@ import torch
 
 from data_modules import BrainDataModule
 from hypbrena.cli import main
-from tests.helpers import TINY, TINY_LABELS, assert_identical, read_results, read_weights
+from tests.helpers import (
+    TINY,
+    TINY_LABELS,
+    assert_identical,
+    read_results,
+    read_weights,
+    write_plain,
+)
 
 
 def add(base, out, *options):
@@ -49,6 +56,25 @@ def test_freezing_leaves_the_shared_weights_and_the_others_scores(
     results = read_results(run)
     assert list(results["validation"]["subjects"]) == ["sub-01"]
     assert results["subjects"]["sub-02"] == read_results(base)["subjects"]["sub-02"]
+
+
+@pytest.mark.usefixtures("unsized")
+def test_freezing_keeps_the_local_scores_weight(fit, tmp_path):
+    root = write_plain(tmp_path / "data", [("sub-01", 6), ("sub-02", 6)])
+    local = ["--config=hypbrain-small", "--config=hypbrain-local", *TINY[1:]]
+    options = ["--model.objective.top_k=2", "--trainer.max_epochs=1", "--data.subjects=1"]
+    base = fit(root, tmp_path / "base", *options, "--test=false", base=local)
+    # A weight that validation could not choose again.
+    best = torch.load(path := base / "checkpoints/best.ckpt")
+    torch.save(best | {"choices": {"alpha": [0.7]}}, path)
+    main(["test", str(base)])
+    for every in (1, 2):
+        validation = f"--trainer.check_val_every_n_epoch={every}"
+        run = add(base, tmp_path / f"new-{every}", "--data.subjects=2", validation)
+        assert read_results(run)["choices"]["alpha"] == [0.7]
+        np.testing.assert_array_equal(scores(run, "sub-01"), scores(base, "sub-01"))
+    tuned = add(base, tmp_path / "tuned", "--data.subjects=2", "--freeze=false")
+    assert read_results(tuned)["choices"]["alpha"] != [0.7]
 
 
 def test_a_fraction_of_the_data_teaches_the_new_subject_and_needs_no_base_afterwards(
