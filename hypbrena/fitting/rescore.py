@@ -13,9 +13,10 @@ from hypbrena.fitting.conclusion import show_scores
 from hypbrena.fitting.experiment import Experiment
 from hypbrena.fitting.hardware import PRECISIONS
 from hypbrena.fitting.stored import stored_options
-from hypbrena.report.publish import publish
+from hypbrena.report.publish import publish, publish_pooled
 from hypbrena.runs.checkpoints import read_checkpoint
 from hypbrena.runs.folder import Run
+from hypbrena.runs.pooling import pool
 from hypbrena.runs.rankings import rankings, write_rankings
 from hypbrena.runs.scores import record_test
 
@@ -28,6 +29,31 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
     If those say only where files have moved, a first test counts as the run's own.
     """
     run = Run(args.run)
+    outcome = run.read(run.results) if run.results.exists() else {}
+    if "folds" not in outcome or args.command != "test" or not only_moved:
+        _score(run, args, changed, only_moved)
+        return
+    folds = [run.fold(i + 1) for i in range(outcome["folds"])]
+    for number, fold in enumerate(folds, 1):
+        log.info(f"Fold {number} of {len(folds)}")
+        _score(fold, args, changed, only_moved, figures=False)
+    pooled = pool(folds)
+    log.info(f"Pooled over {len(folds)} folds")
+    show_scores("Test", pooled, pooled["simulated"])
+    if "mean" not in outcome:
+        with run.locked():
+            publish_pooled(run, pooled)
+        log.info(f"Added the test scores to {run.results}")
+
+
+def _score(
+    run: Run,
+    args: argparse.Namespace,
+    changed: dict[str, str],
+    only_moved: bool,
+    figures: bool = True,
+) -> None:
+    """The same for a run that has a model of its own."""
     outcome = run.outcome()
     options = stored_options(run, args.trust)
     device, precision = outcome["device"], outcome["precision"]
@@ -69,5 +95,6 @@ def evaluate(args: argparse.Namespace, changed: dict[str, str], only_moved: bool
         log.info("These scores are not stored, as options differ from the run's own.")
     else:
         with run.locked():
-            publish(run, outcome | record_test(run, evaluation, data), task, data)
+            outcome |= record_test(run, evaluation, data)
+            publish(run, outcome, task, data, figures)
         log.info(f"Added the test scores to {run.results}")

@@ -29,7 +29,11 @@ class Record:
     @property
     def scores(self) -> Mapping[str, Any]:
         """That split's `Evaluation.summary`."""
-        return self.results if "mean" in self.results else self.results["validation"]
+        return self.scores_on(self.side)
+
+    def scores_on(self, side: str) -> Mapping[str, Any]:
+        """The same for either split. A fold may be tested though its run is not."""
+        return self.results if side == "test" else self.results["validation"]
 
     @property
     def subjects(self) -> list[str]:
@@ -80,6 +84,8 @@ class Record:
 
     def label_shares(self) -> dict[str, float]:
         """The share of the test images that has each label, if the scores are there."""
+        if self.side != "test":
+            return {}
         truths = defaultdict(list)
         runs = (record.run for record in self.folds or [self])
         paths = (run.scores(name) for run in runs for name in self.subjects)

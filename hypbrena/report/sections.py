@@ -85,7 +85,10 @@ def _scores(page: Page, record: Record) -> None:
     caption = f"{side} scores by subject{ways}."
     page.figure("subjects", caption, scores.by_row, own["subjects"], own)
     if record.folds:
-        rows = {f"fold {fold.run.path.name}": fold.scores["mean"] for fold in record.folds}
+        rows = {
+            f"fold {fold.run.path.name}": fold.scores_on(record.side)["mean"]
+            for fold in record.folds
+        }
         caption = f"{side} scores by fold, beside the pooled mean."
         page.figure("folds", caption, scores.by_row, rows, own)
 

@@ -159,6 +159,19 @@ def test_folds_are_drawn_once_together(fit, plain, tmp_path, monkeypatch, drawn)
     assert widths == pytest.approx([mean["two_way"] for mean in means])
 
 
+def test_a_tested_fold_gives_a_tuning_run_its_validation_scores(
+    fit, plain, tmp_path, drawn
+):
+    options = ["--data.folds=2", "--test=false", "--trainer.max_epochs=1"]
+    run = fit(plain, tmp_path / "run", *options, base=TINY_LABELS)
+    main(["test", str(run / "folds/1")])
+    main(["report", str(run)])
+    own = [read_results(x)["validation"] for x in (run / "folds/1", run / "folds/2", run)]
+    widths = [bar.get_width() / 100 for bar in drawn[1].axes[1].patches]
+    assert widths == pytest.approx([scores["mean"]["auc"] for scores in own])
+    assert not drawn[2].axes[0].lines, "the test images' shares of labels are marked"
+
+
 def test_runs_stand_side_by_side_under_their_names(run, tmp_path, monkeypatch, drawn):
     other = shutil.copytree(run, tmp_path / "<i>$x$")
     (other / "stimuli.npz").unlink()

@@ -54,10 +54,23 @@ def test_an_interrupted_one_repeats_no_fold(fit, nsd_plain, pooled, tmp_path, re
 
 
 def test_its_models_are_its_folds(pooled, refusal, capsys):
-    assert str(pooled / "folds/1") in refusal(main, ["test", str(pooled)])
+    for command, *options in (["predict"], ["test", "--data.n_way=2"]):
+        assert str(pooled / "folds/1") in refusal(main, [command, str(pooled), *options])
     main(["test", str(pooled / "folds/2")])
     two_way = read_results(pooled / "folds/2")["mean"]["two_way"]
     assert f"{100 * two_way:.1f}" in capsys.readouterr().out
+
+
+def test_a_later_test_pools_the_folds_as_fit_does(fit, nsd_plain, pooled, tmp_path, capsys):
+    run = fit(nsd_plain, tmp_path, "--data.folds=3", "--test=false", base=RIDGE)
+    main(["test", str(run / "folds/2")])
+    assert "mean" not in read_results(run)
+    capsys.readouterr()
+    main(["test", str(run)])
+    assert read_results(run) == read_results(pooled)
+    last_table = capsys.readouterr().out.rpartition("Test accuracy")[2]
+    assert f"{100 * read_results(pooled)['mean']['two_way']:.1f}" in last_table
+    assert "Test accuracy" in (run / "report.html").read_text()
 
 
 @pytest.mark.parametrize("test", ["true", "false"])
