@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import yaml
 from filelock import FileLock, Timeout
 
 from data_modules.errors import InputError, listed, reading
@@ -100,6 +101,13 @@ class Run:
         stored = self.read(self.identity)["settings"]
         # Some runs have recorded where their backbone's files were.
         return {k: unplaced(v) if k == "data.backbone" else v for k, v in stored.items()}
+
+    def base(self) -> Path | None:
+        """Where the run was that it adds subjects to, if there is one."""
+        if "the base run" not in self.read(self.identity)["fingerprint"]:
+            return None
+        with reading(self.config, "a run's configuration", "Restore it from a copy."):
+            return Path(yaml.safe_load(self.config.read_bytes())["base"])
 
     def split(self) -> dict[str, str]:
         """Each image's side."""

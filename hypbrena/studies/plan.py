@@ -1,6 +1,5 @@
 """From a study's rows to its runs, each distinct one once."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
@@ -15,6 +14,7 @@ from hypbrena.studies.folder import Part, Study
 from hypbrena.studies.job import Job
 from hypbrena.studies.parsing import experiment, unspoken
 from hypbrena.studies.parts import describe
+from hypbrena.studies.row_folders import RowFolders, Where
 from hypbrena.studies.row_settings import Resolver, Setting
 from hypbrena.studies.spec import Level, PartSpec, Spec, check_count, label
 from hypbrena.studies.subject_groups import Group, groups
@@ -58,9 +58,18 @@ class _Planner:
         self.spec, self.folder, self.keep = spec, folder, keep
         self.resolver = Resolver(spec.path.parent, given)
         self.jobs: dict[str, Job] = {}
-        self.folders: dict[str, str] = {}
         self.present: dict[str, list[str]] = {}
         self.count = 0
+        self.folders = RowFolders(folder)
+        for part in spec.parts:
+            for levels in part.rows:
+                self.folders.keep_base(*self._names(part, levels))
+
+    def _names(self, part: PartSpec, levels: Sequence[Level]) -> tuple[Where, Where]:
+        """What a row's folder is named after, and that of any base runs."""
+        title = [part.title] if self.spec.parts[1:] else []
+        shared = [x for x in levels if not set(x.options) <= {*_NEW_ONLY, "subjects"}]
+        return [*title, label(levels)], [*title, f"base {label(shared)}"]
 
     def part(self, part: PartSpec) -> Part:
         if part.published:
@@ -70,8 +79,7 @@ class _Planner:
         for levels in part.rows:
             try:
                 setting = settings[label(levels)] = self._setting(part, levels, settings)
-                where = [part.title] if self.spec.parts[1:] else []
-                made.append(self._row(setting, where, levels))
+                made.append(self._row(setting, *self._names(part, levels)))
             except InputError as error:
                 raise InputError(
                     f"{self.spec.path}, row '{label(levels)}': {error}"
@@ -91,7 +99,7 @@ class _Planner:
         return setting
 
     def _row(
-        self, setting: Setting, where: list[str], levels: Sequence[Level]
+        self, setting: Setting, where: Where, of_base: Where
     ) -> tuple[list[Path], list[str]]:
         """The folders of a row's runs, and the subjects whom they score."""
         if self.spec.tuning:
@@ -112,18 +120,16 @@ class _Planner:
         base = None
         if setting.subjects == "new":
             setting = _widened(setting, found)
-            base = setting.but(_NEW_ONLY)
-        shared = [x for x in levels if not set(x.options) <= {*_NEW_ONLY, "subjects"}]
+            base = setting.but(_NEW_ONLY)._replace(subjects="each")
         runs = []
         for group in found:
             for seed in seeds:
                 before = None
                 if base:
                     others = Group(f"without-{group.name}", group.others)
-                    name = [*where, f"base {label(shared)}"]
-                    before = self._job(base._replace(subjects="each"), name, others, seed)
+                    before = self._job(base, of_base, others, seed)
                     before.keep = "best" if self.keep == "none" else self.keep
-                job = self._job(setting, [*where, label(levels)], group, seed, before)
+                job = self._job(setting, where, group, seed, before)
                 runs.append(job.run.path)
         # `held_out` and `base` among the options make a run score fewer than it has.
         whole = setting.subjects in ("leave-one-out", "new") or not (
@@ -134,7 +140,7 @@ class _Planner:
     def _job(
         self,
         setting: Setting,
-        where: list[str],
+        where: Where,
         group: Group,
         seed: int,
         base: Job | None = None,
@@ -147,7 +153,8 @@ class _Planner:
         options = setting.but(own | {"seed_everything": seed})
         key = digest([options.resolved, base and base.name])
         if key not in self.jobs:
-            name = f"{self._folder(where, setting)}/{group.name}-seed{seed}"
+            row = digest([where, setting.resolved, setting.subjects])
+            name = f"{self.folders.name(where, row)}/{group.name}-seed{seed}"
             hardware = _devices(setting.resolved)
             who = [options.resolved[k] for k in _WHO], base and base.subjects
             self.jobs[key] = Job(
@@ -160,14 +167,6 @@ class _Planner:
                 digest(who),
             )
         return self.jobs[key]
-
-    def _folder(self, where: list[str], setting: Setting) -> str:
-        """A name that is safe on any file system, and that no other setting has."""
-        words = (re.findall(r"[a-z0-9]+(?:\.[0-9]+)?", name.casefold()) for name in where)
-        path = "/".join("-".join(own)[:60] or "row" for own in words)
-        key = digest([where, setting.resolved, setting.subjects])
-        names = (f"{path}-{i}" if i > 1 else path for i in range(1, len(self.folders) + 2))
-        return next(name for name in names if self.folders.setdefault(name, key) == key)
 
 
 def _first_model(levels: Sequence[Level], first: Sequence[Level]) -> Sequence[Level]:

@@ -1,5 +1,6 @@
 """Rows' names stay true: they show what has been replaced in the level that they name."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,11 @@ def marked(
             levels.append(level._replace(name=level.name + mark, label=level.label + mark))
         named.append(levels)
     return named, sorted(replaced)
+
+
+def unmarked(label: str) -> str:
+    """A row's label without those marks, whose values may be lists."""
+    return re.sub(r" \[\w+=(?:[^][]|\[[^][]*\])*\]", "", label)
 
 
 def _changes(stated: Mapping[str, str], resolved: Mapping[str, Any]) -> dict[str, str]:
