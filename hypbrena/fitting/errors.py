@@ -1,5 +1,6 @@
 """The trainer's faults and interruptions, as messages for the user."""
 
+import math
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -24,11 +25,17 @@ def check_trainer(options: Mapping[str, Any]) -> None:
         if options[name] not in (None, -1):
             check_range(f"--trainer.{name}", options[name], 1)
     check_range("--trainer.accumulate_grad_batches", options["accumulate_grad_batches"], 1)
+    for name in ("check_val_every_n_epoch", "val_check_interval"):
+        if isinstance(options[name], int) and options[name] == 0:
+            raise InputError(f"--trainer.{name} is 0. Set it to at least 1.")
+    if not math.isfinite(limit := options["gradient_clip_val"] or 0):
+        raise InputError(f"--trainer.gradient_clip_val is {limit}. Give a finite number.")
     if options["limit_train_batches"] == 0:
         raise InputError("--trainer.limit_train_batches is 0, so nothing would be trained.")
     for name, unset, instead in (
         ("limit_val_batches", None, "--data.val_fraction"),
         ("overfit_batches", 0, "--data.train_fraction"),
+        ("fast_dev_run", False, "--trainer.max_epochs"),
     ):
         if options[name] != unset:
             raise InputError(
@@ -42,6 +49,13 @@ def trainer_errors() -> Iterator[None]:
     """Lightning's own refusals are about options. A model's fault keeps its traceback."""
     try:
         yield
+    except SIGTERMException:
+        # Lightning's status for it is 0, and for Ctrl-C it is 1.
+        raise SystemExit(143) from None
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
     except torch.OutOfMemoryError:
         raise InputError(
             "The GPU ran out of memory. Lower --data.batch_size or --data.grid, or spread "
@@ -61,7 +75,7 @@ def trainer_errors() -> Iterator[None]:
 
 @contextmanager
 def stoppable(run: Run) -> Iterator[None]:
-    """End with the signal's usual status. For SIGTERM, Lightning would give 0."""
+    """Tell how to go on, and end with the signal's usual status."""
     try:
         yield
     except (SystemExit, KeyboardInterrupt) as stop:
@@ -71,4 +85,4 @@ def stoppable(run: Run) -> Iterator[None]:
             terminal.say(
                 "Stopped before the first checkpoint, so only the caches are kept."
             )
-        raise SystemExit(143 if isinstance(stop, SIGTERMException) else 130) from None
+        raise SystemExit(143 if stop.args == (143,) else 130) from None

@@ -235,6 +235,9 @@ class Experiment(LightningCLI):
         run = trainer.validate if side == "val" else trainer.test
         with trainer_errors(), self.products(trainer):
             run(task, datamodule=data, verbose=False)
+        if trainer.received_sigterm:
+            # From the last batch on, Lightning only notes it.
+            raise SystemExit(143)
         return task.evaluation
 
     def parsed(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import signal
 
 import numpy as np
 import pytest
@@ -44,6 +45,15 @@ def test_an_interrupted_study_finishes_without_redoing_an_epoch(
     study(RATES, "--save_every=0", f"--out={moved}")
     assert len(epochs) == 7
     assert (moved / "tables.md").read_bytes() == tables
+
+
+def test_sigterm_ends_a_study_with_its_status(study, monkeypatch):
+    def terminate(*_):
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(History, "on_train_epoch_start", terminate)
+    with pytest.raises(SystemExit, match="143"):
+        study("subjects: [1]")
 
 
 def test_failures_are_reported_and_lose_nothing_else(study, monkeypatch, capsys, tmp_path):
