@@ -10,7 +10,7 @@ import lightning
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from data_modules.errors import InputError, reading
@@ -116,11 +116,22 @@ class Keeper(Checkpoint):
             if trainer.is_global_zero:
                 _Atomic().save_checkpoint(self.best, self.best_path)
             return
+        # With `max_steps`, Lightning would go on within the epoch that has ended.
+        trainer.fit_loop._iteration_based_training = lambda: False  # type: ignore[method-assign]
         trainer.fit(task, datamodule=data, ckpt_path=resume, weights_only=True)
         if not self.best:
             self._keep(trainer, task, max(0, trainer.current_epoch - 1), score=None)
         self.finished = True
         self._save(trainer)
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Keep a user's checkpoints out of this folder, where they could have our names."""
+        folder = self.last_path.parent.resolve()
+        for callback in trainer.checkpoint_callbacks:
+            if isinstance(callback, ModelCheckpoint):
+                theirs = callback.dirpath or Path(trainer.default_root_dir, "checkpoints")
+                if Path(theirs).resolve().is_relative_to(folder):
+                    callback.dirpath = str(folder / "callbacks")
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Dropout then differs between ranks, and resumes with no state to store.
@@ -160,6 +171,7 @@ class Keeper(Checkpoint):
         self._best_is_written = False
 
     def _save(self, trainer: Trainer) -> None:
+        usual = trainer.strategy.checkpoint_io
         trainer.strategy.checkpoint_io = _Atomic()
         if self.best and not self._best_is_written:
             trainer.strategy.save_checkpoint(self.best, self.best_path)
@@ -167,5 +179,6 @@ class Keeper(Checkpoint):
         if self._last_is_sound:
             trainer.strategy.checkpoint_io = _Atomic(self.previous_path)
         trainer.save_checkpoint(self.last_path, weights_only=False)
+        trainer.strategy.checkpoint_io = usual
         self._last_is_sound = True
         self._saved_at = time.monotonic()

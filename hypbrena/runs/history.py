@@ -37,6 +37,7 @@ class History(Checkpoint):
         self.path, self.simulated, self.narrate = path, simulated, narrate
         self.listener = listener
         self.rows: list[dict[str, float]] = []
+        self._stale: dict[str, object] = {}
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows}
@@ -44,8 +45,16 @@ class History(Checkpoint):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = state_dict["rows"]
 
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Lightning keeps each tensor until its name is logged again.
+        self._stale = dict(trainer.callback_metrics)
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        logged = {name: float(value) for name, value in trainer.callback_metrics.items()}
+        logged = {
+            name: float(value)
+            for name, value in trainer.callback_metrics.items()
+            if value is not self._stale.get(name)
+        }
         row = {"epoch": trainer.current_epoch, "step": trainer.global_step}
         self.rows.append(row | dict(sorted(logged.items())))
         if not trainer.is_global_zero:

@@ -19,6 +19,7 @@ from hypbrena.cli import main
 from hypbrena.decoder import Decoder
 from hypbrena.encoders import HypBrain
 from hypbrena.fitting.configs import presets
+from hypbrena.tasks import Task
 from tests.data_modules.backbones.test_features import VIT, save_timm
 from tests.helpers import (
     TINY,
@@ -227,6 +228,24 @@ def test_a_resumed_run_ends_like_an_unbroken_one(fit, plain, tmp_path, capsys):
         assert_identical(read_weights(broken, name), read_weights(whole, name))
 
 
+@pytest.mark.usefixtures("unsized")
+def test_an_epoch_has_one_row_with_only_what_it_logged(fit, plain, tmp_path, capsys):
+    options = [f"--trainer.callbacks={__name__}.Crash", "--save_every=0"]
+    options += ["--trainer.max_epochs=9", "--trainer.max_steps=10"]
+    options += ["--trainer.check_val_every_n_epoch=2"]
+    Crash.fuse = 2
+    with pytest.raises(MemoryError):
+        fit(plain, tmp_path / "run", *options)
+    rows = history(fit(plain, tmp_path / "run", *options))
+    assert [int(row["step"]) for row in rows] == [2, 4, 6, 8, 10]
+    assert all(row["loss/contrastive"] and row["lr"] for row in rows)
+    for name in ("val/two_way", "curvature"):
+        assert [row["epoch"] for row in rows if row[name]] == ["1", "3"]
+    said = capsys.readouterr().out
+    assert re.findall(r"Epoch (\d)  loss.*val/two_way", said) == ["1", "3"]
+    assert rows == history(fit(plain, tmp_path / "whole", *options))
+
+
 def test_a_run_that_stopped_before_its_results_is_not_trained_again(
     fit, nsd, finished, tmp_path, capsys
 ):
@@ -256,7 +275,6 @@ def test_a_refit_trains_on_all_training_images_for_the_chosen_epochs(
         "--trainer.accumulate_grad_batches=2",
         "--trainer.num_sanity_val_steps=1",
         "--trainer.check_val_every_n_epoch=2",
-        "--trainer.fast_dev_run=true",
         "--model.draws=30",
     ],
 )
@@ -297,6 +315,17 @@ def test_a_signal_ends_with_its_status_and_the_way_to_resume(
     assert f"--out {tmp_path / 'run'}" in capsys.readouterr().out
     Signal.number = None
     assert len(history(fit(plain, tmp_path / "run", *options))) == 3
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_test_with_its_status(finished, monkeypatch, number):
+    monkeypatch.setattr(Task, "on_test_start", lambda _: signal.raise_signal(number))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(SystemExit, match=str(128 + number)):
+            main(["test", str(finished)])
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 class Mine(HypBrain):
