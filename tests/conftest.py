@@ -136,12 +136,13 @@ def refusal(capsys):
 
 
 @pytest.fixture
-def messages():
-    """The texts that the packages log."""
+def messages(caplog):
+    """The texts that the packages log, at the level that a command shows."""
     texts, handler = [], logging.Handler()
     handler.emit = lambda record: texts.append(record.getMessage())
     loggers = [logging.getLogger(name) for name in ("hypbrena", "data_modules")]
     for logger in loggers:
+        caplog.set_level(logging.INFO, logger.name)
         logger.addHandler(handler)
     yield texts
     for logger in loggers:

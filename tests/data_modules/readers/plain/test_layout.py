@@ -105,10 +105,7 @@ def test_an_unchosen_subject_with_no_table_is_explained(plain):
 
 
 @pytest.mark.parametrize(("sessions", "told"), [(1, True), (2, False)])
-def test_a_limit_on_sessions_is_not_ignored_in_silence(
-    nsd_plain, sessions, told, messages, caplog
-):
-    caplog.set_level("INFO", "data_modules")
+def test_a_limit_on_sessions_is_not_ignored_in_silence(nsd_plain, sessions, told, messages):
     BrainDataModule(nsd_plain, sessions=sessions).describe()
     assert any("used whole" in text for text in messages) == told
 
