@@ -4,7 +4,7 @@ from torch import Tensor
 
 from data_modules.batches import Shapes
 from data_modules.errors import InputError
-from hypbrena.geometry import Bounded, Space
+from hypbrena.geometry import Bounded, Flat, Space
 from hypbrena.geometry.precision import widen
 from hypbrena.objectives import GlobalLocal, Objective, Pairs
 from hypbrena.objectives.losses import info_nce
@@ -20,7 +20,7 @@ class Contrast(GlobalLocal):
         temperature: The first value of the temperature, from 0.001 to 100.
         learn_temperature: Whether it is trained.
         normalise: Whether the loss ignores the length of the brain's embedding, as
-            evaluation always does.
+            evaluation always does. Only a flat space can do otherwise.
     """
 
     def __init__(
@@ -34,7 +34,8 @@ class Contrast(GlobalLocal):
     ) -> None:
         super().__init__(shapes, space, width, local=0)
         self.temperature = Bounded("temperature", temperature, 1e-3, 100, learn_temperature)
-        self.normalise = normalise
+        # Times a distance, the length would be rewarded for shrinking to nothing.
+        self.normalise = normalise or not isinstance(space, Flat)
 
     def logits(self, pairs: Pairs) -> Tensor:
         """(batch, batch), responses by images."""

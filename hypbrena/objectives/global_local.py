@@ -22,6 +22,16 @@ def checked_alphas(local: float, top_k: int, alphas: Sequence[float]) -> list[fl
     return sorted({0.0, *(alphas or ())})
 
 
+def check_tokens(objective: Objective, tokens: Tensor, batch: Batch) -> None:
+    """Refuse an encoder that does not give a token for each of the image's."""
+    if (found := tokens.shape[1]) != (wanted := batch.targets.shape[1]):
+        raise InputError(
+            f"{type(objective).__name__} pairs the encoder's tokens with the image's, but "
+            f"they number {found} and {wanted}. Make the encoder give `shapes.tokens`, or "
+            "keep one token with --data.grid 0."
+        )
+
+
 def heaviest(weights: Tensor, k: int) -> Tensor:
     """Each image's top-k tokens, (batch, k). Of equal ones, the first."""
     return weights.argsort(dim=1, descending=True, stable=True)[:, :k]
@@ -70,6 +80,7 @@ class GlobalLocal(Objective):
         self.projector = nn.Linear(width, width) if local else None
 
     def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        check_tokens(self, tokens, batch)
         return tokens, self.space.enter(batch.targets)
 
     def scores(self, pairs: Pairs) -> Tensor:

@@ -8,7 +8,7 @@ from data_modules.errors import InputError, check_range
 from hypbrena.geometry import Bounded, Space
 from hypbrena.geometry.precision import widen
 from hypbrena.objectives.base import Objective, Pairs
-from hypbrena.objectives.global_local import checked_alphas, heaviest_shares
+from hypbrena.objectives.global_local import check_tokens, checked_alphas, heaviest_shares
 from hypbrena.objectives.losses import info_nce, learned_temperature
 
 _AT_ONCE = 32
@@ -40,7 +40,7 @@ class Tokenwise(Objective):
     A set of tokens is a point in a product of spaces, one for each token. In the Lorentz
     model the score is minus the mean distance between corresponding tokens, which is a
     metric there; joining the tokens into one long vector would not be. In flat space it
-    is their mean cosine.
+    is their mean cosine. An encoder's only token stands in every place.
 
     Args:
         shapes: The data's sizes.
@@ -86,6 +86,9 @@ class Tokenwise(Objective):
 
     def embed(self, tokens: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         brain = self.brain_length(self.space.leave(tokens))
+        if brain.shape[1] == 1:
+            brain = brain.expand(-1, batch.targets.shape[1], -1)
+        check_tokens(self, brain, batch)
         image = self.image_length(self.head(batch.targets))
         return self.space.enter(brain), self.space.enter(image)
 

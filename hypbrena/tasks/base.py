@@ -146,6 +146,8 @@ class Task(LightningModule, ABC):
         """
         task = cls(**options)
         task.restore(torch.load(checkpoint_path, map_location, weights_only=True))
+        # Training on would follow the others, such as the rates, and not `options`.
+        task.choices = {k: v for k, v in task.choices.items() if k == "alpha"}
         return task
 
     def predict_step(self, batch: Batch) -> Pairs:

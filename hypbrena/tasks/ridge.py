@@ -23,7 +23,8 @@ class Ridge(Solved):
 
     Args:
         penalties: The penalties to try. Each subject takes the one with the best
-            two-way accuracy on validation. Null means 15 from 0.1 to a million.
+            two-way accuracy on validation. Null means 15 from 0.1 to a million, times
+            the power of 100 that is nearest to the responses' variance.
         draws: If above 0, estimate N-way accuracy from this many random draws of the
             distractors, in place of the exact mean.
     """
@@ -34,8 +35,8 @@ class Ridge(Solved):
 
     def __init__(self, penalties: list[float] | None = None, draws: int = 0) -> None:
         super().__init__(draws)
-        self.penalties = penalties or [10 ** (i / 2) for i in range(-2, 13)]
-        for penalty in self.penalties:
+        self.penalties = penalties
+        for penalty in penalties or ():
             check_range("A ridge penalty", penalty, 1e-9)
 
     def build(self, shapes: Shapes) -> None:
@@ -70,7 +71,8 @@ class Ridge(Solved):
             solve = _solver(x - mean, y - centre)
             if validation:
                 x, y = self._examples(validation[subject])
-                chosen.append(_choose(self.penalties, solve, x - mean, y - centre))
+                penalties = self.penalties or _usual_penalties(rows.responses)
+                chosen.append(_choose(penalties, solve, x - mean, y - centre))
             weight = solve(chosen[subject])
             self.weight[subject], self.bias[subject] = weight, -mean @ weight
             self.centre[subject] = centre
@@ -87,6 +89,13 @@ class Ridge(Solved):
 
 def _unit(tokens: Tensor) -> Tensor:
     return unit(tokens.flatten(1).double())
+
+
+def _usual_penalties(responses: Tensor) -> list[float]:
+    """A penalty has the responses' units squared, which a few hundred rows tell."""
+    variance = float(responses[:: 1 + len(responses) // 256].double().var(0).mean())
+    shift = 2 * round(math.log(variance or 1, 100))
+    return [10 ** (i / 2 + shift) for i in range(-2, 13)]
 
 
 def _solver(x: Tensor, y: Tensor) -> Callable[[float], Tensor]:

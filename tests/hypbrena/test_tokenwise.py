@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from data_modules import InputError
 from hypbrena.geometry import Flat, Lorentz
-from hypbrena.objectives import Pairs, Tokenwise, tokenwise
+from hypbrena.objectives import GlobalLocal, Pairs, Tokenwise, tokenwise
 from tests.helpers import SHAPES, TINY, TINY_BRENA, random_batch, read_results, tiny_task
 from tests.reference.lorentz import lift
 
@@ -65,3 +65,15 @@ def test_the_crosses_learn(fit, nsd, tmp_path, base, cross):
     results = read_results(fit(nsd, tmp_path, *options, base=base))
     assert results["mean"]["two_way"] > 0.75
     assert "without_local" in results
+
+
+def test_an_encoders_only_token_stands_for_all_and_other_numbers_are_refused(monkeypatch):
+    monkeypatch.setattr(tokenwise, "_AT_ONCE", 2)
+    batch, token = random_batch(), torch.randn(8, 1, SHAPES.features)
+    objective = Tokenwise(SHAPES, Flat(), SHAPES.features, image_head=False)
+    pairs = Pairs(*objective.embed(token, batch), batch.image, batch.weights)
+    expected = F.cosine_similarity(token[:, None], batch.targets, dim=-1).mean(2)
+    torch.testing.assert_close(objective.scores(pairs), expected)
+    for each, count in ((objective, 2), (GlobalLocal(SHAPES, Flat(), SHAPES.features), 1)):
+        with pytest.raises(InputError, match=f"they number {count} and 5"):
+            each.embed(token.expand(-1, count, -1), batch)

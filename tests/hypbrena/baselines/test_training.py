@@ -10,9 +10,10 @@ from lightning import Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 
 from data_modules import InputError
-from hypbrena.baselines import BlurPrior
+from hypbrena.baselines import BlurPrior, Contrast
 from hypbrena.baselines.mixing import Mix
-from hypbrena.objectives import Centroids
+from hypbrena.geometry import Lorentz
+from hypbrena.objectives import Centroids, Pairs
 from tests.helpers import assert_identical, random_batch
 from tests.hypbrena import test_graph
 from tests.hypbrena.baselines.parts import BASELINES, SHAPES, tiny
@@ -37,6 +38,14 @@ def test_contrast_is_cross_entropy_in_both_directions(name, temperature):
     )
     expected = sum(F.cross_entropy(x, torch.arange(8)) for x in (logits, logits.T)) / 2
     assert task.loss_terms(batch)["contrastive"].item() == pytest.approx(expected.item())
+
+
+def test_in_a_curved_space_no_length_multiplies_the_distance():
+    objective = Contrast(SHAPES, Lorentz(), SHAPES.features, 0.5, normalise=False)
+    batch = distinct()
+    pairs = Pairs(batch.targets.flip(0), batch.targets, batch.image, batch.weights)
+    expected = objective.scores(pairs) / 0.5
+    torch.testing.assert_close(objective.logits(pairs), expected, rtol=1e-6, atol=0)
 
 
 def test_mindeye_has_the_printed_losses():

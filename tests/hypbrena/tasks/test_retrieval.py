@@ -6,6 +6,7 @@ from lightning import Trainer
 
 from data_modules import BrainDataModule, InputError
 from hypbrena.geometry import Flat
+from hypbrena.tasks import Retrieval
 from hypbrena.tasks.ledger import Ledger
 from tests.helpers import BRENA, SHAPES, assert_identical, tiny_task
 
@@ -127,3 +128,15 @@ def test_weights_for_other_tokens_are_refused_with_both_counts():
     tiny_task(shapes=replace(SHAPES, tokens=257)).on_save_checkpoint(checkpoint := {})
     with pytest.raises(InputError, match=r"tokens=257.*tokens=256"):
         tiny_task(shapes=replace(SHAPES, tokens=256)).on_load_checkpoint(checkpoint)
+
+
+def test_a_loaded_task_trains_on_at_its_own_rate_and_keeps_its_alpha(plain, tmp_path):
+    data = BrainDataModule(plain, backbone="pixels", grid=1)
+    first = trainer(max_epochs=1)
+    first.fit(task := Retrieval(**BRENA, lr=1e-3), data)
+    task.choices["alpha"] = [0.3]
+    first.save_checkpoint(path := tmp_path / "first.ckpt")
+    loaded = Retrieval.load_from_checkpoint(path, **BRENA, lr=1e-5)
+    assert loaded.alpha == 0.3
+    trainer(max_epochs=2).fit(loaded, data)
+    assert loaded.choices["learning_rates"] == [1e-5, 1e-5]

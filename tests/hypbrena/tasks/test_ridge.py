@@ -49,3 +49,12 @@ def test_it_decodes_simulated_nsd_also_after_a_refit(fit, nsd, tmp_path):
 def test_a_map_too_large_to_hold_is_refused():
     with pytest.raises(InputError, match=r"--data\.grid"):
         tasks.Ridge().build(Shapes(("sub-01",), (18_000,), 257, 1024))
+
+
+def test_the_responses_units_do_not_matter(fit, plain, tmp_path):
+    values, scores = np.load(file := plain / "sub-01/responses.npy"), []
+    for scale in (1, 1e-13, 1e4):
+        np.save(file, scale * values)
+        run = fit(plain, tmp_path / str(scale), "--data.normalisation=none", base=RIDGE)
+        scores.append(np.load(run / "scores/sub-01.npz")["scores"])
+    np.testing.assert_allclose(scores[1:], 2 * scores[:1], atol=1e-4)
