@@ -101,14 +101,26 @@ def _run(job: _Job, servers: Servers, destination: Destination) -> None:
         _finish(job, destination)
 
 
+def _check_alone(plan: Plan, root: Path) -> None:
+    """Refuse a folder with data that the download would make unreadable."""
+    # The readers take seconds to import, which an empty folder can spare.
+    if not any(root.glob("[!.]*")):
+        return
+    from data_modules.readers.layouts import LAYOUTS
+
+    others = [
+        own.name for own in LAYOUTS if own.name != plan.layout and own.recognises(root)
+    ]
+    if others := others or [name for name in plan.rivals if (root / name).is_dir()]:
+        raise InputError(
+            f"{root} holds data in another layout ({others[0]}), and a mix cannot be read. "
+            "Name another folder."
+        )
+
+
 def fetch(plan: Plan, root: Path, mirror: str | None = None) -> None:
     """Bring into `root` whatever it lacks of the plan."""
-    for rival in (root / name for name in plan.rivals):
-        if any(rival.glob("sub-*")):
-            raise InputError(
-                f"{rival} holds another layout of this data set, and a mix cannot be "
-                "read. Name another folder, or set --layout to that one."
-            )
+    _check_alone(plan, root)
     destination = Destination(root)
     with Servers(mirror) as servers, destination.locked():
         jobs = _survey(plan.items, servers, destination)

@@ -57,4 +57,4 @@ def plan(subjects: Sequence[int], sessions: int = 40, rois: bool = False) -> Pla
         # Last, so that a first download cannot be trained on while sessions are missing.
         _item("images", paths.STIMULI, 39.6 * GB),
     ]
-    return Plan(items, TERMS)
+    return Plan(items, TERMS, "raw NSD")

@@ -33,9 +33,11 @@ class Plan(NamedTuple):
     Attributes:
         items: The files, in the order in which they are fetched.
         terms: What the user must accept, a paragraph each.
-        rivals: Folders of another layout, beside which this one could not be read.
+        layout: The name of the layout that it makes, which cannot be read beside another.
+        rivals: Folders with other copies in that same layout.
     """
 
     items: list[Item]
     terms: tuple[str, ...]
+    layout: str
     rivals: tuple[str, ...] = ()

@@ -34,5 +34,5 @@ def plan(subjects: Sequence[int], layout: str = "raw") -> Plan:
     for name in (f"sub-{number:02d}" for number in subjects):
         kind = f"{layout} EEG of {name}"
         items.append(Item(kind, url, f"{folder}/{name}", size, f"{name}.zip", growth))
-    rivals = tuple(other for _, other, *_ in _LAYOUTS.values() if other != folder)
-    return Plan(items, TERMS, rivals)
+    name = f"{folder.removesuffix('_data')} THINGS-EEG2"
+    return Plan(items, TERMS, name, ("Preprocessed_data_250Hz",))

@@ -101,6 +101,21 @@ def test_layouts_are_not_mixed(get_things, root, refusal):
     assert not (root / "raw_data").exists()
 
 
+@pytest.mark.parametrize("layout", ["official", "raw"])
+@pytest.mark.parametrize("held", ["nice", "ubp"])
+def test_nor_with_those_of_other_publishers(
+    get_things, get_nsd, mirror, root, things, refusal, held, layout
+):
+    get_things(layout)
+    get_things(layout)
+    shutil.rmtree(root)
+    shutil.copytree(things(held), root)
+    mirror.requests.clear()
+    assert "another layout" in refusal(get_things, layout)
+    assert "another layout" in refusal(get_nsd)
+    assert not mirror.requests
+
+
 def test_a_second_run_asks_for_nothing(get_nsd, mirror):
     get_nsd()
     mirror.requests.clear()
