@@ -87,18 +87,25 @@ def _check_cells(path: Path, lines: Sequence[int], cells: Sequence[str]) -> None
                 f"{path}, line {first[cell]}: '{cell}' would count as a label. Leave the "
                 "cell empty if the image has none."
             )
-    if any("|" in cell for cell in first):
-        return
-    # A name may hold a comma, but then its parts do not come again in other cells.
-    parts = {cell: set(re.split(r" ?[,;] ?", cell)) for cell in dict.fromkeys(cells)}
+    # A name may hold a comma, but then its parts do not come again in other names. Once
+    # the file joins labels by |, one part that does is too little to doubt it.
+    names = {cell: set(re.split(r" ?\| ?", cell)) for cell in first}
+    parts = {
+        name: set(re.split(" ?[,;] ?", name)) for own in names.values() for name in own
+    }
     counts = Counter(part for own in parts.values() for part in own)
-    for cell, own in parts.items():
-        if len(own) > 1 and any(counts[part] > 1 for part in own):
-            fault(
-                f"{path}, line {first[cell]}: '{cell}' looks like several labels. Join "
-                "them by |, or remove the comma or semicolon if it is one."
-            )
-            return
+    enough = all if any("|" in cell for cell in first) else any
+    joined = {
+        n for n, own in parts.items() if len(own) > 1 and enough(counts[p] > 1 for p in own)
+    }
+    if found := sorted((first[cell], cell) for cell in first if names[cell] & joined):
+        (line, cell), *others = found
+        fault(
+            f"{path}, line {line}: '{cell}' looks like several labels. Join them by |, or "
+            "remove the comma or semicolon if it is one."
+            + f" See also line {listed(line for line, _ in others)}."
+            * bool(others)
+        )
 
 
 def _find(name: str, folders: Sequence[Path], remedy: str) -> Path:

@@ -113,3 +113,14 @@ def test_the_table_may_lie_below_the_given_folder_as_in_the_download(nsd, coco):
     (below := coco / "nsddata/experiments/nsd").mkdir(parents=True)
     shutil.move(coco / "nsd_stim_info_merged.csv", below)
     assert labels(nsd, ["00005"], coco) == [["toothbrush"]]
+
+
+def test_one_mended_cell_does_not_excuse_the_others(plain):
+    def read(*cells):
+        rows = (f'{i:02d}.png,"{cell}"' for i, cell in enumerate(cells))
+        (plain / "labels.csv").write_text("\n".join(["image,labels", *rows]))
+        return labels(plain, ["01.png"])
+
+    with pytest.raises(InputError, match=r"line 3: 'dog, bird' .* also line 4\."):
+        read("cat|dog", "dog, bird", "bird, cat")
+    assert read("maillot|cat", "maillot, tank suit") == [["maillot, tank suit"]]
