@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from data_modules.brain import BrainDataModule
 from data_modules.errors import InputError
 from data_modules.readers.base import Layout
+from data_modules.readers.nsd.algonauts import Algonauts
 from data_modules.readers.nsd.base import NSDLayout, Options
 from data_modules.readers.nsd.rois import GENERAL
 
@@ -44,6 +45,8 @@ class NSDDataModule(BrainDataModule):
                 f"--data.roi is {written}, but the {layout.name} layout has no regions. "
                 "Leave the option out."
             )
+        if isinstance(layout, Algonauts) and (self.repeats or self.test_repeats):
+            log.warning("Algonauts has only the means of repeats, so none can be left out.")
         return layout
 
     def _common_shape(self) -> tuple[int, ...]:

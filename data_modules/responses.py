@@ -74,6 +74,8 @@ class Responses(DataOptions):
         shares = Shares(*fractions, self.split_seed, self.split_version)
         found = select(roster, self.inherited or {}, shares, folds, self.kept_split)
         most = max(len(set(table.sessions)) for table in found.tables.values())
+        # THINGS-EEG2's readers merge its four.
+        most = 4 if found.layout.dataset == "things-eeg" else most
         if self.sessions and most > self.sessions:
             log.info(
                 "--data.sessions applies to NSD's own layouts. This data is used whole."

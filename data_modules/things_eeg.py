@@ -1,5 +1,6 @@
 """THINGS-EEG2's DataModule: channels by name, a time window and its own defaults."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 from data_modules.brain import BrainDataModule
 from data_modules.channels import parse_window, select_channels
 from data_modules.errors import InputError
+from data_modules.options import DataOptions
 from data_modules.preparation.store import Recipe
 from data_modules.readers.base import Axes
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -42,6 +46,8 @@ class ThingsEEGDataModule(BrainDataModule):
                 "recordings: `hypbrena prepare --config brena --data.root RAW` makes "
                 "250 Hz."
             )
+        if axes.whitening and self.normalisation != DataOptions.normalisation:
+            log.warning("--data.normalisation is not used, as this data is whitened.")
         wanted = "visual" if self.channels is None else self.channels
         channels, samples = select_channels(wanted, axes.channels), self._samples(axes)
         return replace(

@@ -1,6 +1,7 @@
 """The image tower of any open_clip model."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,31 @@ from data_modules.backbones.attention import recording
 from data_modules.backbones.base import Backbone, Features, Network, loading
 from data_modules.backbones.from_timm import timm_network
 from data_modules.digests import file_digest
+from data_modules.errors import listed
+
+log = logging.getLogger(__name__)
 
 _RESNET_STAGES = 5
+
+
+def _compare_with_published(architecture: str, used: Mapping[str, Any]) -> None:
+    """A file of weights says nothing of how they are run, as a published tag does."""
+    import open_clip
+
+    tags = open_clip.list_pretrained_tags_by_model(architecture)
+    configs = {tag: open_clip.get_pretrained_cfg(architecture, tag) for tag in tags}
+    keys = "mean", "std", "interpolation", "resize_mode"
+    if others := [
+        tag
+        for tag, own in configs.items()
+        if any(own.get(key, used[key]) != used[key] for key in keys)
+        or (own.get("quick_gelu") and "quickgelu" not in architecture)
+    ]:
+        log.warning(
+            f"A file of weights runs with open_clip's defaults for {architecture}, which "
+            f"do not suit those published as {listed(others)}. For one of those, name its "
+            "tag in place of the file."
+        )
 
 
 @dataclass(frozen=True)
@@ -49,6 +73,8 @@ class OpenClip(Backbone):
                 force_quick_gelu=published.get("quick_gelu", False),
                 require_pretrained=True,
             )
+        if not published:
+            _compare_with_published(architecture, model.visual.preprocess_cfg)
         return model.visual.eval().to(device), transform
 
     def load(self, device: torch.device) -> Network:

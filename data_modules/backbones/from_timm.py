@@ -76,7 +76,8 @@ def timm_network(model: Any, transform: Any) -> Network:
     blocks = getattr(model, "blocks", ())
     intermediates = partial(
         model.forward_intermediates,
-        norm=True,
+        # These two refuse to apply theirs.
+        norm=type(model).__name__ not in ("Hiera", "HieraDet"),
         stop_early=True,
         intermediates_only=True,
         **({"return_prefix_tokens": True} if has_class_token else {}),

@@ -102,9 +102,10 @@ class StoredFeatures(Backbone):
                 yield np.atleast_2d(array).astype(np.float16)[None]
 
     def _keys(self, stored: list[str], names: Sequence[str]) -> list[str]:
-        """The key of each image, which may start with `images/` as in a table."""
+        """The key of each image, which may start with `images/` or `stimuli/`."""
         spellings = Spellings(stored, self.path)
-        keys = [spellings.find(n) or spellings.find(f"images/{n}") for n in names]
+        find = spellings.find
+        keys = [find(n) or find(f"images/{n}") or find(f"stimuli/{n}") for n in names]
         if absent := [name for name, key in zip(names, keys, strict=True) if not key]:
             raise InputError(
                 f"{self.path} has no features for {listed(absent)}. Its keys are "

@@ -5,8 +5,9 @@ import pytest
 import torch
 from sklearn.preprocessing import StandardScaler
 
-from data_modules import BrainDataModule, InputError, NSDDataModule
+from data_modules import BrainDataModule, InputError, NSDDataModule, ThingsEEGDataModule
 from data_modules.datasets import datamodule_for
+from data_modules.simulators.nsd import SimulatedNSD
 from tests.helpers import assert_identical, write_plain
 
 
@@ -139,3 +140,13 @@ def test_a_smaller_share_of_the_training_images_lies_inside_a_larger(plain):
     assert images("train", 0.2) < images("train", 0.5) < images("train", 1)
     assert len(images("train", 0.5)) == 11
     assert images("val", 0.2) == images("val", 1)
+
+
+def test_options_that_a_public_layout_cannot_follow_are_named(things, tmp_path, messages):
+    ThingsEEGDataModule(things("nice")).rows("test")
+    assert not messages
+    ThingsEEGDataModule(things("nice"), normalisation="none", sessions=2).rows("test")
+    SimulatedNSD(subjects=(1,), sessions=1, trials=150).write(tmp_path, "algonauts")
+    NSDDataModule(tmp_path, test_repeats=1).open_layout()
+    expected = "used whole", "this data is whitened", "only the means of repeats"
+    assert all(part in text for part, text in zip(expected, messages, strict=True))

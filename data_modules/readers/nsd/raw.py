@@ -52,6 +52,11 @@ def _session_file(folder: Path, session: int) -> Path:
     return next(filter(Path.exists, paths), paths[0])
 
 
+def _last_session(folder: Path) -> int:
+    """0 if there is none."""
+    return next((n for n in range(40, 0, -1) if _session_file(folder, n).exists()), 0)
+
+
 class RawNSD(NSDLayout):
     """`nsddata/`, `nsddata_betas/` and `nsddata_stimuli/`."""
 
@@ -78,11 +83,17 @@ class RawNSD(NSDLayout):
     def response_files(self, subject: str) -> list[Path]:
         """Every session's file up to the last one wanted, of the best version held."""
         space = self.root / BETAS.format(number(subject))
-        for version in VERSIONS:
-            files = [_session_file(space / version, n) for n in range(1, 41)]
-            if held := [n for n, path in enumerate(files, 1) if path.exists()]:
-                return files[: self.limit(held[-1])]
-        return [space / VERSIONS[0] / SESSION.format(1)]
+        last = {version: _last_session(space / version) for version in VERSIONS}
+        best = next(filter(last.get, VERSIONS), None)
+        if not best:
+            return [space / VERSIONS[0] / SESSION.format(1)]
+        fullest, wanted = max(VERSIONS, key=last.__getitem__), self.options.sessions or 40
+        if last[best] < min(last[fullest], wanted):
+            self.say(
+                f"{space / best} is used, which ends at session {last[best]}, though "
+                f"{fullest} has {last[fullest]}. Complete it, or move it away."
+            )
+        return [_session_file(space / best, n + 1) for n in range(self.limit(last[best]))]
 
     def regions(self, subject: str) -> dict[str, Region]:
         folder = self.root / ROIS.format(number(subject))

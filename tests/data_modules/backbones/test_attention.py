@@ -197,6 +197,8 @@ def test_recording_ends_when_the_block_fails():
         ("swin_tiny_patch4_window7_224", {"embed_dim": 12, "img_size": 64}),
         ("samvit_base_patch16", VIT | {"window_size": 2, "global_attn_indexes": ()}),
         ("xcit_nano_12_p16_224", {"depth": 2}),
+        ("hiera_tiny_224", {"embed_dim": 8, "img_size": 224}),
+        ("sam2_hiera_tiny", {"embed_dim": 8}),
     ],
 )
 def test_without_global_attention_the_weights_are_equal(architecture, options):
@@ -251,3 +253,17 @@ def test_open_clip_never_runs_on_random_weights(plain, cache, caplog):
     with pytest.raises(InputError, match="open_clip:Small/ cannot be loaded"):
         extract(plain, "open_clip:Small/")
     assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("published", "told"),
+    [({}, False), ({"mean": (0, 0, 0)}, True), ({"quick_gelu": True}, True)],
+)
+def test_a_file_is_not_run_unlike_published_weights_in_silence(
+    plain, messages, monkeypatch, published, told
+):
+    name, *_ = save_clip(plain)
+    tags = {"theirs": open_clip.pretrained._pcfg(**published)}
+    monkeypatch.setitem(open_clip.pretrained._PRETRAINED, "Small", tags)
+    find_backbone(name).tower(CPU)
+    assert any("published as theirs" in text for text in messages) == told

@@ -41,7 +41,11 @@ def test_safetensors_in_bfloat16_with_one_token(tmp_path):
 
 
 def test_keys_are_matched_like_image_names(tmp_path):
-    keys = ["A.PNG", "images\\cats\\b.png", unicodedata.normalize("NFD", "./é 1.png")]
+    keys = [
+        "stimuli/A.PNG",
+        "images\\cats\\b.png",
+        unicodedata.normalize("NFD", "./é 1.png"),
+    ]
     np.savez(tmp_path / "a.npz", **dict(zip(keys, FEATURES.astype(">f8"), strict=False)))
     found = tokens(tmp_path / "a.npz", ["a.png", "cats/b.png", "\u00e9 1.png"])
     np.testing.assert_array_equal(found, FEATURES[:3])

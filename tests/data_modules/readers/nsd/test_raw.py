@@ -108,6 +108,15 @@ def test_another_beta_version_is_used_and_recorded(copy):
     assert found["subjects"]["sub-01"]["betas"] == "betas_fithrf"
 
 
+def test_a_version_with_more_sessions_is_not_passed_over_in_silence(copy, messages):
+    shutil.copytree(copy / BETAS, (copy / BETAS).with_name("betas_fithrf"))
+    assert len(RawNSD(copy).response_files("sub-01")) == 2
+    assert not messages
+    (copy / BETAS / "betas_session02.nii.gz").unlink()
+    assert len(RawNSD(copy).response_files("sub-01")) == 1
+    assert "ends at session 1, though betas_fithrf has 2" in messages[-1]
+
+
 def test_subjects_with_different_beta_versions_are_named_apart(copy):
     (copy / BETAS).rename((copy / BETAS).with_name("betas_fithrf"))
     assert RawNSD(copy).describe("sub-02")["betas"] == paths.VERSIONS[0]
