@@ -105,6 +105,7 @@ class Responses(DataOptions):
             layout.wishes = Wishes(
                 self.channels, self.window, self.rate, self.baseline, cleaning
             )
+            layout.split_version = self.split_version
             layout.keeps_whole = self.split_by is None
             layout.centres_sessions = self.normalisation == "session"
         return layout

@@ -1,4 +1,4 @@
 """Which trials are for training, for validation and for testing."""
 
-VERSION = 3
+VERSION = 4
 """That of the rules by which splits are drawn. A stored run keeps its own."""

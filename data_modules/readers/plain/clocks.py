@@ -76,17 +76,13 @@ def origins(recordings: Sequence[Recording], spans: Sequence[np.ndarray]) -> lis
 
 
 def as_stated(
-    spans: np.ndarray,
-    listings: Sequence[Listing],
-    seconds: np.ndarray,
-    length: int,
-    rate: float,
+    spans: np.ndarray, listings: Sequence[Listing], stated: np.ndarray, rate: float
 ) -> np.ndarray:
-    """`spans`, with those of epochs whose onsets are in `seconds` on axes of their own."""
+    """`spans`, with those that have `Source.stated_times` on axes of their own."""
     spans = spans.copy()
-    for number, rows in enumerate(by_clock(listings, seconds), 1):
-        starts = np.round((seconds[rows] - seconds[rows].min()) * rate).astype(int)
-        spans[rows] = starts[:, None] + [0, length - 1] - number * _APART
+    for number, rows in enumerate(by_clock(listings, stated[:, 0]), 1):
+        own = stated[rows, 1:] - stated[rows].min()
+        spans[rows] = np.round(own * rate).astype(int) - number * _APART
     return spans
 
 

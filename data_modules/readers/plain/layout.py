@@ -20,7 +20,7 @@ from data_modules.readers.base import Axes, Layout, Timing, Trials
 from data_modules.readers.intake import Intake
 from data_modules.readers.plain import volumes
 from data_modules.readers.plain.clocks import as_stated, origins
-from data_modules.readers.plain.listings import Listing, as_trials
+from data_modules.readers.plain.listings import Listing, as_trials, without_partial_groups
 from data_modules.readers.plain.sources import NO_IMAGE, Source, check_shared
 from data_modules.readers.plain.subject_files import (
     ARRAY,
@@ -30,13 +30,15 @@ from data_modules.readers.plain.subject_files import (
     find_parts,
     kind_of,
 )
+from data_modules.splits import VERSION
 
 
 class Plain(Layout):
     """`images/`, and responses of one kind with their tables in each `sub-*/`.
 
     Attributes:
-        wishes: How to cut recordings. Set it, and the next two, before anything is read.
+        wishes: How to cut recordings. Set it, and the next three, before anything is read.
+        split_version: The rules of the split, which a stored run keeps.
         keeps_whole: Whether drawn splits keep runs or blocks whole.
         centres_sessions: Whether each session is normalised by its own statistics.
     """
@@ -48,6 +50,7 @@ class Plain(Layout):
     )
     images: ImageFolder
     wishes = Wishes()
+    split_version = VERSION
     keeps_whole = centres_sessions = True
 
     def __init__(self, root: Path, images: Path | None = None) -> None:
@@ -80,9 +83,13 @@ class Plain(Layout):
     def trials(self, subject: str) -> Trials:
         sources = self._own(subject)
         check_shared(sources)
-        for source in sources:
-            source.trials.check_groups()
-        trials = as_trials([source.trials for source in sources], self._find, "1")
+        listings = [source.trials for source in sources]
+        trials = as_trials(listings, self._find, "1")
+        if self.split_version > 3:
+            for listing in listings:
+                listing.check_groups()
+        else:
+            trials = without_partial_groups(trials, listings)
         sizes = Counter(trials.sessions).values()
         # A session keeps an offset of its own, unless enough training trials remove it.
         offsets = not self.centres_sessions or min(sizes) < 2 * FEWEST_TRIALS
@@ -216,10 +223,10 @@ class Plain(Layout):
                 faults += np.array(reasons)[rows].tolist()
             starts = origins([source.recording for source in sources], spans)
             placed = np.concatenate(list(map(np.add, spans, starts)))
-            seconds = np.concatenate([source.stated_seconds for source in sources])
-            cut, tables = self.intake(subject).cut, [source.trials for source in sources]
-            assert cut is not None
-            placed = as_stated(placed, tables, seconds, len(cut.times), cut.rate)
+            if self.split_version > 3 and (cut := self.intake(subject).cut):
+                stated = np.concatenate([each.stated_times(cut.times) for each in sources])
+                tables = [source.trials for source in sources]
+                placed = as_stated(placed, tables, stated, cut.rate)
             self._timings[subject] = Timing(placed, faults)
         return self._timings[subject]
 

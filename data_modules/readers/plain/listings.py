@@ -235,3 +235,12 @@ def as_trials(
     split, concept, run, block = (joined[name] or None for name in _OPTIONAL)
     source = listings[0].source if len(tables) == 1 else listings[0].source.parent
     return Trials(source, images, split, joined["session"], concept, run, block)
+
+
+def without_partial_groups(trials: Trials, listings: Sequence[Listing]) -> Trials:
+    """As splits up to version 3 saw them: with no runs, or blocks, if a row lacks one."""
+    if any("" in each.columns.get("run", ()) for each in listings):
+        trials = replace(trials, runs=None)
+    if any("" in each.columns.get("block", [""]) for each in listings):
+        trials = replace(trials, blocks=None)
+    return trials

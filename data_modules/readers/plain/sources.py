@@ -86,12 +86,16 @@ class Source:
         """The trials' samples, if the recording is continuous."""
         return onsets_in(self.trials, self.recording) if self.continuous else None
 
-    @property
-    def stated_seconds(self) -> np.ndarray:
-        """The trials' onsets by the table where the file has none of its own, or NaN."""
+    def stated_times(self, kept: list[float]) -> np.ndarray:
+        """Each trial's onset by the table, and when its baseline and `kept` start and end.
+
+        They are NaN unless the file lacks real times, and the table has them.
+        """
         stated = stated_onsets(self.events, self.recording) if self.epoched else None
-        shown = self.events.shown
-        return np.full(len(shown), np.nan) if stated is None else stated[shown]
+        if stated is None:
+            return np.full((len(self.trials.lines), 3), np.nan)
+        used = [*kept, *(self.recording.header.baseline or ())]
+        return stated[self.events.shown, None] + [0, min(used), max(used)]
 
     def array(self) -> np.ndarray:
         """The file, memory-mapped, if it is an array."""

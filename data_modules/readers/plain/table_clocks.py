@@ -5,34 +5,45 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from data_modules.readers.plain.file_names import label, session_of
+from data_modules.readers.plain.file_names import entity, label, session_of
 from data_modules.readers.plain.listings import Listing
 
 FASTEST = 0.015
 """Events within so many seconds of each other are numbers, not onsets."""
 
-
-def _is_one_clock(seconds: np.ndarray) -> bool:
-    """Whether onsets, in any order, are those of one recording.
-
-    Those of several that each start anew would here and there almost coincide.
-    """
-    gaps = np.diff(np.sort(seconds))
-    return bool(len(gaps) and gaps.min() > max(FASTEST, np.median(gaps) / 4))
+_SHORTEST_RUN = 20
+"""Onsets that step back more often than once in so many rows were sorted or shuffled."""
 
 
 def by_clock(listings: Sequence[Listing], seconds: np.ndarray) -> Iterator[np.ndarray]:
     """The rows of each recording, among those of all the `listings` at `seconds`."""
-    runs, names = defaultdict(list), list[tuple[str, ...]]()
-    for each in listings:
-        unnamed = [session_of(each.file) or ""] * len(each.lines)
-        columns = (each.columns.get(key, unnamed) for key in ("session", "run"))
-        names += zip(*(map(label, cells) for cells in columns), strict=True)
+    names, parts = list[tuple[str, str]](), list[str]()
+    for number, each in enumerate(listings):
+        sessions = _cells(each, "session", session_of(each.file))
+        runs = _cells(each, "run", entity(each.file.name, "run"))
+        names += zip(sessions, runs, strict=True)
+        parts += (f"{number}/{block}" for block in _cells(each, "block", None))
+    groups = defaultdict(list)
     for row in np.flatnonzero(np.isfinite(seconds)):
-        runs[names[row]].append(row)
-    for rows in map(np.array, runs.values()):
-        if _is_one_clock(seconds[rows]):
-            yield rows
-        # Otherwise a clock restarts with each step back, unless those are all too common.
-        elif len(steps := np.diff(seconds[rows])) and np.quantile(steps, 0.25) > FASTEST:
-            yield from np.split(rows, 1 + np.flatnonzero(steps < 0))
+        groups[names[row]].append(row)
+    part = np.array(parts)
+    for rows in map(np.array, groups.values()):
+        yield from (rows[own] for own in _clocks(seconds[rows], part[rows]))
+
+
+def _cells(listing: Listing, name: str, default: str | None) -> list[str]:
+    return list(map(label, listing.groups(name))) or [default or ""] * len(listing.lines)
+
+
+def _clocks(seconds: np.ndarray, parts: np.ndarray) -> list[np.ndarray]:
+    """The rows of each clock. A step back, above all into a new part, may start one."""
+    rows, steps = np.arange(len(seconds)), np.diff(seconds)
+    inner, gaps = steps[parts[1:] == parts[:-1]], np.diff(np.sort(seconds))
+    if not (onward := inner[inner > FASTEST]).size:
+        return []
+    shuffled = (inner < 0).sum() * _SHORTEST_RUN > len(rows)
+    # Laid over one another, separate recordings are denser than any is by itself.
+    if np.quantile(gaps, 0.05) > FASTEST if shuffled else gaps.min() > 0.6 * onward.min():
+        return [rows]
+    ordered = np.quantile(steps, 0.25) > FASTEST
+    return np.split(rows, 1 + np.flatnonzero(steps < 0)) if ordered else []

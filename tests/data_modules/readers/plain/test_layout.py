@@ -147,3 +147,11 @@ def test_a_column_file_tells_files_of_one_name_by_their_folders(plain, cell):
     rows = (f"0{i}.png,{cell.format(f'day{2 - i % 2}')}" for i in range(4))
     (plain / "sub-02/trials.csv").write_text("\n".join(["image,file", *rows]))
     assert Plain(plain).trials("sub-02").images == ["01.png", "03.png", "00.png", "02.png"]
+
+
+def test_stored_runs_keep_the_split_that_ignored_a_column_with_gaps(plain):
+    rows = (f"{i % 40:02d}.png,{i % 40 // 4 if i else ''}" for i in range(80))
+    read(plain, "image" + "".join(f"\n{i % 40:02d}.png" for i in range(80)))
+    expected = BrainDataModule(plain).selection.split
+    (plain / "sub-01/trials.csv").write_text("\n".join(["image,run", *rows]))
+    assert BrainDataModule(plain, split_version=3).selection.split == expected

@@ -4,14 +4,14 @@ import mne
 import numpy as np
 import pytest
 
-from data_modules import InputError
+from data_modules import BrainDataModule, InputError
 from data_modules.readers.plain.layout import Plain
 from data_modules.splits.exclusions import overlaps
 from tests.helpers import write_plain
 from tests.recordings import save
 
 RANDOM = np.random.default_rng(0)
-SAMPLES = np.cumsum(RANDOM.integers(40, 90, 40))
+SAMPLES = np.cumsum(RANDOM.integers(10, 150, 40))
 SHOWN = RANDOM.permutation(np.r_[:20, :20])
 LENGTH = 60
 KINDS = pytest.mark.parametrize("suffix", [".set", "-epo.fif"])
@@ -28,20 +28,21 @@ def root(tmp_path):
     return write_plain(tmp_path, ())
 
 
-def write(root, name, saved, listed=None, codes=1, **columns):
+def write(root, name, saved, listed=None, codes=1, baseline=None, **columns):
     """The epochs `saved`, each holding its image's number, and a table of rows `listed`."""
     values = SHOWN[saved, None, None] * np.full((2, LENGTH), 1e-6)
     events = np.c_[: len(saved), 0 * saved, (codes + 0 * SHOWN)[saved]]
     info = mne.create_info(["Oz", "Pz"], 100, "eeg")
-    file = save(mne.EpochsArray(values, info, events), root / "sub-01" / name)
+    epochs = mne.EpochsArray(values, info, events, -0.1, baseline=baseline)
+    file = save(epochs, root / "sub-01" / name)
     columns = {"image": [f"{i:02d}.png" for i in SHOWN], "onset": SAMPLES / 100} | columns
     rows = np.array([*columns.values()]).T[saved if listed is None else listed]
-    table = file.with_name(f"{name[0]}.csv")
+    table = file.with_name(f"{name.partition('.')[0]}.csv")
     table.write_text("\n".join(map(",".join, [columns, *rows])))
 
 
-def touching(root):
-    spans = Plain(root).timing("sub-01").spans
+def touching(root, **options):
+    spans = BrainDataModule(root, **options).open_layout().timing("sub-01").spans
     return np.array([overlaps(spans, span[None]) for span in spans])
 
 
@@ -52,9 +53,10 @@ NEAR = abs(SAMPLES - SAMPLES[:, None]) < LENGTH
 def test_epochs_overlap_as_their_onsets_say_in_one_file_or_two(root, suffix):
     write(root, f"a{suffix}", np.arange(40))
     np.testing.assert_array_equal(touching(root), NEAR)
-    order = np.r_[:40:2, 1:40:2]
-    write(root, f"a{suffix}", order[:20])
-    write(root, f"b{suffix}", order[20:])
+    np.testing.assert_array_equal(touching(root, split_version=3), np.eye(40))
+    order = np.argsort(SHOWN < 5, kind="stable")
+    write(root, f"a{suffix}", order[:30])
+    write(root, f"b{suffix}", order[30:])
     np.testing.assert_array_equal(touching(root), NEAR[order][:, order])
 
 
@@ -87,11 +89,26 @@ def test_a_sorted_table_is_paired_with_eeglabs_epochs_by_codes_or_refused(root, 
         Plain(root).trials("sub-01")
 
 
-def test_runs_that_could_be_one_sorted_table_are_told_by_their_column(root):
+@KINDS
+@pytest.mark.parametrize("told", ["run", "block", "files", "run-", None])
+def test_runs_with_one_rhythm_and_other_starts_do_not_meet(root, suffix, told):
     run = np.arange(40) // 20
-    onset = 2 * (np.arange(40) % 20) + run
-    write(root, "a.set", np.arange(40), onset=onset)
-    with pytest.raises(InputError, match="add a column 'run'"):
-        Plain(root).trials("sub-01")
-    write(root, "a.set", np.arange(40), onset=onset, run=run)
+    onset = np.arange(40) % 20 + run / 2
+    if told in ("files", "run-"):
+        for i in (0, 1):
+            write(root, f"{told}{i}{suffix}", np.flatnonzero(run == i), onset=onset)
+    else:
+        write(root, f"a{suffix}", np.arange(40), onset=onset, **{told or "other": run})
     assert Plain(root).trials("sub-01").images == [f"{i:02d}.png" for i in SHOWN]
+    np.testing.assert_array_equal(touching(root), np.eye(40))
+
+
+def test_short_blocks_may_restart_the_clock(root):
+    block = np.arange(40) // 10
+    write(root, "a.set", np.arange(40), onset=np.arange(40) % 10 + block / 4, block=block)
+    np.testing.assert_array_equal(touching(root), np.eye(40))
+
+
+def test_the_baseline_counts_outside_the_window(root):
+    write(root, "a-epo.fif", np.arange(40), baseline=(-0.1, 0))
+    np.testing.assert_array_equal(touching(root, window=(0.2, 0.5)), NEAR)
