@@ -37,7 +37,7 @@ class History(Checkpoint):
         self.path, self.simulated, self.narrate = path, simulated, narrate
         self.listener = listener
         self.rows: list[dict[str, float]] = []
-        self._stale: dict[str, object] = {}
+        self._before: dict[str, tuple[Any, float]] = {}
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows}
@@ -46,14 +46,18 @@ class History(Checkpoint):
         self.rows = state_dict["rows"]
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Lightning keeps each tensor until its name is logged again.
-        self._stale = dict(trainer.callback_metrics)
+        self._before = {k: (v, float(v)) for k, v in trainer.callback_metrics.items()}
+
+    def _is_stale(self, name: str, value: Any) -> bool:
+        """Lightning keeps a tensor until its name is logged again; replay refills it."""
+        tensor, number = self._before.get(name, (None, 0.0))
+        return float(value) == number and value is tensor
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         logged = {
             name: float(value)
             for name, value in trainer.callback_metrics.items()
-            if value is not self._stale.get(name)
+            if not self._is_stale(name, value)
         }
         row = {"epoch": trainer.current_epoch, "step": trainer.global_step}
         self.rows.append(row | dict(sorted(logged.items())))

@@ -13,11 +13,13 @@ import torch
 from lightning import Callback, Trainer
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+from torch.utils.data import DataLoader
 
 from data_modules import Batch
 from data_modules.simulators.nsd import SimulatedNSD
 from hypbrena.encoders import HypBrain
 from hypbrena.graph import WARM_UP_STEPS, GraphStrategy
+from hypbrena.runs.history import History
 from tests.helpers import BRENA, HEADS, random_batch, read_results, tiny_task
 
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)]
@@ -187,3 +189,21 @@ def test_a_trainer_that_lives_on_keeps_no_graph(monkeypatch):
     task.encoder.register_forward_hook(lambda *_: counts.append(len(alive)))
     trainer = train(task, "cpu", True, BATCHES)
     assert (set(counts), len(alive), trainer.state.finished) == ({1}, 0, True)
+
+
+def test_what_a_replayed_step_logs_reaches_each_row_of_the_history(tmp_path):
+    task, history = tiny_task(), History(tmp_path / "metrics.csv", False, False)
+    step, strategy = task.training_step, GraphStrategy(torch.device("cpu"))
+    strategy.recorder_class = TapeRecorder
+
+    def training_step(batch):
+        task.log("mine", (loss := step(batch)).detach())
+        return loss
+
+    task.training_step = training_step
+    quiet = {"logger": False, "enable_progress_bar": False, "limit_val_batches": 0}
+    trainer = Trainer(
+        accelerator="cpu", strategy=strategy, max_epochs=3, callbacks=[history], **quiet
+    )
+    trainer.fit(task, DataLoader([random_batch(seed=i) for i in range(5)], None))
+    assert len({row["mine"] for row in history.rows}) == 3
