@@ -54,7 +54,7 @@ class RowFolders:
 
 
 def _key(where: Where) -> Where:
-    return tuple(map(unmarked, where))
+    return tuple(unmarked(name).casefold() for name in where)
 
 
 def _folders(where: Where, runs: Iterable[Path]) -> Iterable[str]:

@@ -22,6 +22,7 @@ def test_only_new_rows_are_numbered(planned):
     first.study.write()
     assert folders(planned(text([16, 32, 48, 64]), marked)) == ["-3", "", "-4", "-2"]
     assert folders(planned(text([64, 16]), marked)) == ["-2", "-3"]
+    assert folders(planned(text([64, 32]).replace("long", "Long"), marked)) == ["-2", ""]
     # Other options meet the earlier runs, which refuse them.
     assert folders(planned(text([64, 32]))) == ["-2", ""]
 
