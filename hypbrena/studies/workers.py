@@ -15,6 +15,9 @@ from hypbrena.studies.job import Job
 
 Listener = Callable[[Job], None]
 
+GRACE = 20
+"""The seconds that a stopped worker has to end. A run survives being killed."""
+
 
 def visible_gpus() -> list[str]:
     """The GPUs that this process may use, as `CUDA_VISIBLE_DEVICES` would name them."""
@@ -67,10 +70,14 @@ def _serve(pipe: Connection, gpus: str | None, threads: int) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     stop_on_sigterm()
     terminal.calm()
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
-        while True:
-            pipe.recv()()
-            pipe.send(None)
+    try:
+        with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+            while True:
+                pipe.recv()()
+                pipe.send(None)
+    finally:
+        # An exception in the midst of Python's shutdown can leave one of its locks held.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class _Worker:
@@ -87,6 +94,11 @@ class _Worker:
     def stop(self) -> None:
         self.pipe.close()
         self.process.terminate()
+
+    def join(self) -> None:
+        self.process.join(GRACE)
+        self.process.kill()
+        self.process.join()
 
 
 def schedule(
@@ -112,13 +124,14 @@ def schedule(
                 try:
                     worker.pipe.recv()
                 except (EOFError, ConnectionError):
-                    worker.process.join()
+                    worker.join()
                     job.fail(
                         f"Its process ended with status {worker.process.exitcode}; -9 "
                         "often means that memory ran out."
                     )
                 if job.failure:
                     worker.stop()
+                    worker.join()
                     worker = _Worker(worker.gpus, threads)
                 del busy[pipe]
                 idle.append(worker)
@@ -128,4 +141,4 @@ def schedule(
         for worker in everyone:
             worker.stop()
         for worker in everyone:
-            worker.process.join()
+            worker.join()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import time
 
 from data_modules.files import write_json
@@ -9,11 +10,16 @@ from hypbrena.studies.job import Job
 
 
 class Noted(Job):
-    """Its results tell where it ran. Its options may name a run to wait for, or `die`."""
+    """Its results tell where it ran. Its options are runs to wait for, `die` or `deaf`."""
 
     def _here(self, log):
         if "die" in self.options:
             os._exit(9)
+        if "deaf" in self.options:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            write_json(Job(self.study, "deafened", []).run.results, {})
+            time.sleep(60)
+            write_json(self.run.results, {})
         for name in self.options:
             deadline = time.monotonic() + 60
             while not Job(self.study, name, []).finished:

@@ -62,11 +62,14 @@ def test_a_dead_worker_is_replaced(tmp_path, two_gpus):
     assert (last.place[1], slow.place[1]) == ("5", "3")
 
 
-def test_stopping_leaves_no_worker(tmp_path, two_gpus):
+@pytest.mark.parametrize("options", [(["never"], []), (["deaf"], ["deafened"])], ids=str)
+def test_stopping_leaves_no_worker(tmp_path, two_gpus, monkeypatch, options):
     def stop(job):
         raise KeyboardInterrupt
 
-    jobs = [Noted(tmp_path, "endless", ["never"]), Noted(tmp_path, "quick", [])]
+    if "deaf" in options[0]:
+        monkeypatch.setattr(workers, "GRACE", 0.2)
+    jobs = [Noted(tmp_path, "endless", options[0]), Noted(tmp_path, "quick", options[1])]
     with pytest.raises(KeyboardInterrupt):
         workers.run_all(jobs, None, lambda job: None, stop)
     assert not multiprocessing.active_children()
