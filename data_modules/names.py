@@ -9,6 +9,9 @@ from pathlib import Path
 
 from data_modules.errors import InputError, listed
 
+FOLDERS = ("images", "stimuli")
+"""The usual names of a folder of images."""
+
 _JUNK = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".webp", ".avif"),

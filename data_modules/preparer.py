@@ -10,7 +10,7 @@ import numpy as np
 
 from data_modules.cache import digest
 from data_modules.errors import InputError, first_line, listed
-from data_modules.names import Spellings
+from data_modules.names import FOLDERS, Spellings
 from data_modules.preparation import store
 from data_modules.preparation.exported import Exported
 from data_modules.preparation.units import check_units
@@ -62,7 +62,7 @@ class Preparer:
         self._others = others
         self._own, self.subject, self.shape = exported, exported.subject, exported.shape
         self.copies = {k: v for k, v in exported.known.names.items() if k != v}
-        folders = "images", "stimuli", exported.known.folder
+        folders = *FOLDERS, exported.known.folder
         self._spellings = Spellings(exported.known.names, Path("the run"), folders)
 
     @classmethod

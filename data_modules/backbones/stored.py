@@ -16,7 +16,7 @@ from data_modules.cache import cached, digest
 from data_modules.digests import file_digest
 from data_modules.errors import InputError, listed, reading
 from data_modules.files import write_rows
-from data_modules.names import Spellings
+from data_modules.names import FOLDERS, Spellings
 from data_modules.progress import track
 
 _EXPECTED = (
@@ -104,8 +104,8 @@ class StoredFeatures(Backbone):
     def _keys(self, stored: list[str], names: Sequence[str]) -> list[str]:
         """The key of each image, which may start with `images/` or `stimuli/`."""
         spellings = Spellings(stored, self.path)
-        find = spellings.find
-        keys = [find(n) or find(f"images/{n}") or find(f"stimuli/{n}") for n in names]
+        forms = ([name, *(f"{folder}/{name}" for folder in FOLDERS)] for name in names)
+        keys = [next(filter(None, map(spellings.find, own)), None) for own in forms]
         if absent := [name for name, key in zip(names, keys, strict=True) if not key]:
             raise InputError(
                 f"{self.path} has no features for {listed(absent)}. Its keys are "

@@ -20,6 +20,11 @@ FORMAT = 1
 """The version of a checkpoint's contents."""
 
 
+def scoring_choices(choices: dict[str, list[float]]) -> dict[str, list[float]]:
+    """Those that trained weights still need: the local score's weight."""
+    return {name: own for name, own in choices.items() if name == "alpha"}
+
+
 class Task(LightningModule, ABC):
     """A model with its evaluation.
 
@@ -147,7 +152,7 @@ class Task(LightningModule, ABC):
         task = cls(**options)
         task.restore(torch.load(checkpoint_path, map_location, weights_only=True))
         # Training on would follow the others, such as the rates, and not `options`.
-        task.choices = {k: v for k, v in task.choices.items() if k == "alpha"}
+        task.choices = scoring_choices(task.choices)
         return task
 
     def predict_step(self, batch: Batch) -> Pairs:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from data_modules.batches import Shapes
 from data_modules.errors import InputError
 from hypbrena.encoders import Encoder
+from hypbrena.tasks.base import scoring_choices
 
 
 class Inheritance:
@@ -23,11 +24,7 @@ class Inheritance:
     def __init__(self, checkpoint: dict[str, Any], freeze: bool) -> None:
         self.weights: dict[str, Tensor] = checkpoint["state_dict"]
         self.shapes, self.freeze = Shapes(**checkpoint["shapes"]), freeze
-        self.choices: dict[str, list[float]] = {
-            name: own
-            for name, own in checkpoint["choices"].items()
-            if freeze and name == "alpha"
-        }
+        self.choices = scoring_choices(checkpoint["choices"]) if freeze else {}
         self._pinned: list[tuple[nn.Parameter, Tensor]] = []
 
     def apply(self, model: nn.Module, encoder: Encoder, shapes: Shapes) -> None:

@@ -12,6 +12,7 @@ from data_modules.cache import cached, digest
 from data_modules.errors import InputError, fault, listed
 from data_modules.files import write_json
 from data_modules.images import ImageFolder
+from data_modules.names import FOLDERS
 from data_modules.preparation.cut_options import Wishes, plan_cut
 from data_modules.preparation.fmri import FEWEST_TRIALS
 from data_modules.progress import track
@@ -55,7 +56,7 @@ class Plain(Layout):
 
     def __init__(self, root: Path, images: Path | None = None) -> None:
         super().__init__(root)
-        usual = [root / "images", root / "stimuli"]
+        usual = [root / name for name in FOLDERS]
         self.images = ImageFolder(images or next(filter(Path.is_dir, usual), usual[0]))
         self._sources: dict[str, list[Source]] = {}
         self._intakes: dict[str, Intake] = {}

@@ -119,9 +119,13 @@ class Listing:
         return cells
 
     def groups(self, name: str) -> list[str]:
-        """The column `run` or `block`; empty if it is absent, or no row fills it in."""
+        """A column such as `run`; empty if it is absent, or no row fills it in."""
         cells = self.columns.get(name, [])
         return cells if any(cells) else []
+
+    def labels(self, name: str, default: str | None = None) -> list[str]:
+        """Each row's session, run or block in one spelling, or else `default`."""
+        return list(map(label, self.groups(name))) or [default or ""] * len(self.lines)
 
     def check_groups(self) -> None:
         """Refuse a row without its run or block, which a split could not keep whole."""
@@ -212,7 +216,7 @@ def as_trials(
         sessions = list(map(label, listing.filled("session")))
         sessions = sessions or [session_of(listing.file) or session] * count
         # Each file is a run at least, and each run a block.
-        runs, blocks = (map(label, listing.groups(k) or ["1"] * count) for k in _GROUPS)
+        runs, blocks = (listing.labels(name, "1") for name in _GROUPS)
         places = [f"{number}/{s}/{r}" for s, r in zip(sessions, runs, strict=True)]
         joined["image"] += names(listing)
         joined["session"] += sessions

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from data_modules.readers.plain.file_names import entity, label, session_of
+from data_modules.readers.plain.file_names import entity, session_of
 from data_modules.readers.plain.listings import Listing
 
 FASTEST = 0.015
@@ -19,20 +19,16 @@ def by_clock(listings: Sequence[Listing], seconds: np.ndarray) -> Iterator[np.nd
     """The rows of each recording, among those of all the `listings` at `seconds`."""
     names, parts = list[tuple[str, str]](), list[str]()
     for number, each in enumerate(listings):
-        sessions = _cells(each, "session", session_of(each.file))
-        runs = _cells(each, "run", entity(each.file.name, "run"))
+        sessions = each.labels("session", session_of(each.file))
+        runs = each.labels("run", entity(each.file.name, "run"))
         names += zip(sessions, runs, strict=True)
-        parts += (f"{number}/{block}" for block in _cells(each, "block", None))
+        parts += (f"{number}/{block}" for block in each.labels("block"))
     groups = defaultdict(list)
     for row in np.flatnonzero(np.isfinite(seconds)):
         groups[names[row]].append(row)
     part = np.array(parts)
     for rows in map(np.array, groups.values()):
         yield from (rows[own] for own in _clocks(seconds[rows], part[rows]))
-
-
-def _cells(listing: Listing, name: str, default: str | None) -> list[str]:
-    return list(map(label, listing.groups(name))) or [default or ""] * len(listing.lines)
 
 
 def _clocks(seconds: np.ndarray, parts: np.ndarray) -> list[np.ndarray]:

@@ -13,12 +13,6 @@ PICTURES = np.zeros((40, 32, 32, 3))
 ONSETS = 200 + 150 * np.arange(40)
 
 
-@pytest.fixture(autouse=True)
-def quiet():
-    with mne.use_log_level("error"):
-        yield
-
-
 def onsets(folder, first, column, values, clue=None):
     raw = stream(PICTURES, 0, 100, 1.5)[0]
     codes = np.isin(np.arange(raw.n_times), ONSETS)[None] * (clue == "stim")

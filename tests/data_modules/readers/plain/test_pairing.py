@@ -16,12 +16,6 @@ SAMPLES = 200 + np.cumsum(RANDOM.integers(100, 200, len(SHOWN)))
 ROWS, REAL = np.arange(len(SHOWN)), np.flatnonzero(SHOWN >= 0)
 
 
-@pytest.fixture(autouse=True)
-def quiet():
-    with mne.use_log_level("error"):
-        yield
-
-
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
     return write_plain(tmp_path_factory.mktemp("stimuli"), ()) / "images"

@@ -19,12 +19,6 @@ from tests.recordings import CHANNELS, save, stream, write_stream
 PICTURES = np.zeros((40, 32, 32, 3))
 
 
-@pytest.fixture(autouse=True)
-def quiet():
-    with mne.use_log_level("error"):
-        yield
-
-
 @pytest.fixture
 def folder(tmp_path):
     """A subject with a table of 40 images, 1.5 s apart, and no recording yet."""

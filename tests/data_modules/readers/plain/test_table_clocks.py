@@ -17,12 +17,6 @@ LENGTH = 60
 KINDS = pytest.mark.parametrize("suffix", [".set", "-epo.fif"])
 
 
-@pytest.fixture(autouse=True)
-def quiet():
-    with mne.use_log_level("error"):
-        yield
-
-
 @pytest.fixture
 def root(tmp_path):
     return write_plain(tmp_path, ())
