@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from data_modules.errors import InputError
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
-from data_modules.readers.plain.table_clocks import by_clock
+from data_modules.readers.plain.table_clocks import DENSER, by_clock
 
 _APART = 2**42
 """More samples than any recording has."""
@@ -76,11 +76,16 @@ def origins(recordings: Sequence[Recording], spans: Sequence[np.ndarray]) -> lis
 
 
 def as_stated(
-    spans: np.ndarray, listings: Sequence[Listing], stated: np.ndarray, rate: float
+    spans: np.ndarray,
+    listings: Sequence[Listing],
+    stated: np.ndarray,
+    rate: float,
+    version: int,
 ) -> np.ndarray:
     """`spans`, with those that have `Source.stated_times` on axes of their own."""
     spans = spans.copy()
-    for number, rows in enumerate(by_clock(listings, stated[:, 0]), 1):
+    clocks = by_clock(listings, stated[:, 0], version, strict=True)
+    for number, rows in enumerate(clocks, 1):
         own = stated[rows, 1:] - stated[rows].min()
         spans[rows] = np.round(own * rate).astype(int) - number * _APART
     return spans
@@ -95,7 +100,7 @@ def _interleaved(a: Recording, b: Recording) -> bool:
         return False
     events = [np.sort(each.header.events[:, 0]) for each in (a, b)]
     within = min(np.diff(each).min() for each in events)
-    return bool(np.diff(np.sort(np.concatenate(events))).min() > 0.75 * within)
+    return bool(np.diff(np.sort(np.concatenate(events))).min() > DENSER * within)
 
 
 def _share_samples(a: Recording, b: Recording, read: Callable[..., np.ndarray]) -> bool:

@@ -74,7 +74,8 @@ class Plain(Layout):
 
     def _own(self, subject: str) -> list[Source]:
         if subject not in self._sources:
-            self._sources[subject] = list(map(Source, find_parts(self.root / subject)))
+            parts = find_parts(self.root / subject)
+            self._sources[subject] = [Source(p, version=self.split_version) for p in parts]
         return self._sources[subject]
 
     def kind(self, subject: str) -> str:
@@ -227,7 +228,7 @@ class Plain(Layout):
             if self.split_version > 3 and (cut := self.intake(subject).cut):
                 stated = np.concatenate([each.stated_times(cut.times) for each in sources])
                 tables = [source.trials for source in sources]
-                placed = as_stated(placed, tables, stated, cut.rate)
+                placed = as_stated(placed, tables, stated, cut.rate, self.split_version)
             self._timings[subject] = Timing(placed, faults)
         return self._timings[subject]
 
@@ -248,6 +249,8 @@ class Plain(Layout):
             first = sources[0].recording
             form = "continuous" if first.continuous else "epochs"
             text += f", {form} at {first.rate:g} Hz"
+            if (timing := self.timing(subject)) and not np.diff(timing.spans).any():
+                text += ", with no onsets to check for overlap"
             bad = {name for source in sources for name in source.recording.bad}
             about["bad_channels"] = [name for name in cut.channels if name in bad]
             spare = [name for name in first.header.ch_names if name not in cut.channels]

@@ -76,7 +76,7 @@ class Listing:
     def of_metadata(cls, file: Path, metadata: dict[str, list[str]]) -> Self:
         """The table that epochs carry with them. Its lines count the epochs."""
         lines = list(range(1, len(metadata["image"]) + 1))
-        columns = {name: metadata[name] for name in _COLUMNS if name in metadata}
+        columns = {key: metadata[key] for key in (*_COLUMNS, *_TIMES) if key in metadata}
         return cls(file, file, lines, columns, lines)
 
     @property

@@ -1,6 +1,8 @@
 """Which row of a table each saved epoch is. Equal counts alone do not tell."""
 
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -8,54 +10,61 @@ import numpy as np
 from data_modules.errors import InputError
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
-from data_modules.readers.plain.table_clocks import by_clock
+from data_modules.readers.plain.table_clocks import by_clock, sorted_by
 
 _JITTER = 0.1
 """The seconds by which a table and the triggers may differ on a gap between trials."""
 
 
-def paired(listing: Listing, recording: Recording) -> Listing:
+def paired(listing: Listing, recording: Recording, version: int) -> Listing:
     """The row of each epoch; or the whole table, if its length fits no reading.
 
     Of the readings that the counts allow, one must agree with the images in the epochs'
-    metadata and with the times of their events, as far as those are known.
+    metadata and with the codes and times of their events, as far as those are known.
+    `version` is that of the split's rules, so that a stored run keeps its pairing.
     """
     readings = list(_by_count(listing, recording))
     seconds = listing.seconds(recording.event_rate)
     if seconds is None:
         late = [""] * len(readings)
     elif _is_eeglab(recording):
-        readings += [_as_recorded(listing, rows, seconds) for rows in readings]
+        readings += [_as_recorded(listing, rows, seconds, version) for rows in readings]
         late = [""] * len(readings)
     else:
-        late = [_by_time(listing, recording, rows, seconds) for rows in readings]
+        by_time = partial(_by_time, listing, recording, seconds, version)
+        late = list(map(by_time, readings))
         if all(late):
-            timely = _by_onset(listing, recording, seconds)
-            found = [r for r in timely if not _by_time(listing, recording, r, seconds)]
+            found = [r for r in _by_onset(listing, recording, seconds) if not by_time(r)]
             readings, late = readings + found, late + [""] * len(found)
         if all(late) and _evenly_spaced(recording):
             late = [""] * len(readings)
     if not readings:
         return listing
-    pairs = zip(readings, late, strict=True)
-    objections = [_by_name(listing, recording, rows) or no for rows, no in pairs]
+    checks = [_by_name, _by_code] if version > 4 else [_by_name]
+    objections = [
+        next(filter(None, (check(listing, recording, rows) for check in checks)), no)
+        for rows, no in zip(readings, late, strict=True)
+    ]
     if all(objections):
         raise InputError(
             f"{listing.source} does not fit the epochs in {recording.path.name}: "
             f"{objections[0]}. Give the table a row for each saved epoch or for each "
-            "event that they were cut at. If that column is the wrong one, remove it."
+            "event that they were cut at, in their order. If a column is the wrong one, "
+            "remove it."
         )
     fitting = [rows for rows, no in zip(readings, objections, strict=True) if not no]
     return listing.take(_settled(listing, recording, fitting))
 
 
-def stated_onsets(events: Listing, recording: Recording) -> np.ndarray | None:
+def stated_onsets(events: Listing, recording: Recording, version: int) -> np.ndarray | None:
     """The seconds in the epochs' `paired` rows, if their events are not the real times."""
     seconds = events.seconds(recording.event_rate)
     if seconds is None or _is_eeglab(recording):
         return seconds
     rows = np.arange(len(seconds))
-    made_up = _evenly_spaced(recording) and _by_time(events, recording, rows, seconds)
+    made_up = _evenly_spaced(recording) and _by_time(
+        events, recording, seconds, version, rows
+    )
     return seconds if made_up else None
 
 
@@ -66,13 +75,17 @@ def _is_eeglab(recording: Recording) -> bool:
 
 def _evenly_spaced(recording: Recording) -> bool:
     """Such events were made up if they fit no reading, as `EpochsArray`'s are."""
-    return len(set(np.diff(np.sort(recording.header.events[:, 0])))) < 2
+    gaps = np.diff(np.sort(recording.header.events[:, 0]))
+    # Dropping or joining epochs leaves holes in their numbers.
+    return len(set(gaps)) < 2 or bool(np.median(gaps) == 1)
 
 
-def _as_recorded(listing: Listing, rows: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+def _as_recorded(
+    listing: Listing, rows: np.ndarray, seconds: np.ndarray, version: int
+) -> np.ndarray:
     """`rows`, with each run's in the order of their onsets."""
     ordered = rows.copy()
-    for own in by_clock([listing.take(rows)], seconds[rows]):
+    for own in by_clock([listing.take(rows)], seconds[rows], version):
         ordered[own] = rows[own][seconds[rows[own]].argsort()]
     return ordered
 
@@ -126,8 +139,24 @@ def _by_name(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
     return ""
 
 
+def _by_code(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
+    """That a sorted table's images are not where event codes with their counts are."""
+    listed = np.array(listing.columns.get("image", listing.lines))
+    images, codes = listed[rows], recording.header.events[:, 2]
+    ours, theirs, both = (
+        sorted(Counter(each).values())
+        for each in (images, codes, zip(images, codes, strict=True))
+    )
+    wrong = sorted_by(listed) and ours == theirs != both
+    return "the table is sorted by image, but by their codes the epochs are not" * wrong
+
+
 def _by_time(
-    listing: Listing, recording: Recording, rows: np.ndarray, seconds: np.ndarray
+    listing: Listing,
+    recording: Recording,
+    seconds: np.ndarray,
+    version: int,
+    rows: np.ndarray,
 ) -> str:
     """The first two epochs that lie further apart, or closer, than their rows.
 
@@ -143,7 +172,10 @@ def _by_time(
     wrong &= ~(onward & (stated < 0)) | ((stated < 0).mean() > 0.25)
     for name in listing.columns.keys() & {"session", "run", "block"}:
         cells = np.array(listing.columns[name])[rows]
-        wrong &= ~onward | (cells[1:] == cells[:-1])
+        changed = cells[1:] != cells[:-1]
+        # In a table sorted by image, nearly every row has another run than the last.
+        if version < 5 or changed.sum() < max(len(set(cells)), len(cells) / 2):
+            wrong &= ~(onward & changed)
     if not wrong.any():
         return ""
     i = wrong.argmax()

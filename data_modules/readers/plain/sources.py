@@ -12,6 +12,7 @@ from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.pairing import paired, stated_onsets
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.subject_files import RECORDING, VOLUMES, Part, no_table
+from data_modules.splits import VERSION
 
 NO_IMAGE = "events with no image"
 
@@ -29,11 +30,17 @@ def check_array(array: np.ndarray, source: object) -> np.ndarray:
 
 
 class Source:
-    """A file of responses and its table. With `named`, that must name the images."""
+    """A file of responses and its table.
 
-    def __init__(self, part: Part, named: bool = True) -> None:
+    Args:
+        part: Both files.
+        named: Whether the table must name the images.
+        version: The rules of the split, which include those for saved epochs' onsets.
+    """
+
+    def __init__(self, part: Part, named: bool = True, version: int = VERSION) -> None:
         self.kind, self.file, self.table = part
-        self._named = named
+        self._named, self._version = named, version
 
     @cached_property
     def recording(self) -> Recording:
@@ -68,7 +75,7 @@ class Source:
     def events(self) -> Listing:
         """Those that the file still has, whether or not they showed an image."""
         if self.table and self.epoched:
-            return paired(self.listed, self.recording)
+            return paired(self.listed, self.recording, self._version)
         return self.listed
 
     @cached_property
@@ -91,7 +98,9 @@ class Source:
 
         They are NaN unless the file lacks real times, and the table has them.
         """
-        stated = stated_onsets(self.events, self.recording) if self.epoched else None
+        stated = None
+        if self.epoched and (self.table or self._version > 4):
+            stated = stated_onsets(self.events, self.recording, self._version)
         if stated is None:
             return np.full((len(self.trials.lines), 3), np.nan)
         used = [*kept, *(self.recording.header.baseline or ())]

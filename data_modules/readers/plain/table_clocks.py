@@ -5,40 +5,131 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from data_modules.errors import InputError
 from data_modules.readers.plain.file_names import entity, session_of
 from data_modules.readers.plain.listings import Listing
 
 FASTEST = 0.015
 """Events within so many seconds of each other are numbers, not onsets."""
 
+DENSER = 0.75
+"""Parts are separate recordings if together their shortest gap falls below this share."""
+
+_SLOWEST = 40
+"""Trials that are mostly further apart than so many seconds are timed in other units."""
+
+_LONGEST_TRIAL = 5
+"""Onsets that all lie within so many seconds count from their own trial's start."""
+
 _SHORTEST_RUN = 20
 """Onsets that step back more often than once in so many rows were sorted or shuffled."""
 
+Rows = np.ndarray
 
-def by_clock(listings: Sequence[Listing], seconds: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows of each recording, among those of all the `listings` at `seconds`."""
-    names, parts = list[tuple[str, str]](), list[str]()
+
+def by_clock(
+    listings: Sequence[Listing], seconds: np.ndarray, version: int, strict: bool = False
+) -> Iterator[Rows]:
+    """The rows of each recording, among those of all the `listings` at `seconds`.
+
+    Args:
+        listings: The rows of one subject's files.
+        seconds: Their onsets, NaN where there is none.
+        version: The rules of the split.
+        strict: Whether to refuse onsets that could hide an overlap.
+    """
+    names, about, tables = list[tuple[str, str]](), list[tuple[object, ...]](), []
     for number, each in enumerate(listings):
         sessions = each.labels("session", session_of(each.file))
         runs = each.labels("run", entity(each.file.name, "run"))
         names += zip(sessions, runs, strict=True)
-        parts += (f"{number}/{block}" for block in each.labels("block"))
+        shown = zip(
+            each.labels("block"), each.columns.get("image", each.lines), strict=True
+        )
+        about += ((number, block, image) for block, image in shown)
+        tables += [each.source] * len(runs)
     groups = defaultdict(list)
     for row in np.flatnonzero(np.isfinite(seconds)):
         groups[names[row]].append(row)
-    part = np.array(parts)
+    labels = np.array(about, str).T
     for rows in map(np.array, groups.values()):
-        yield from (rows[own] for own in _clocks(seconds[rows], part[rows]))
+        if version < 5:
+            clocks = _in_version_4(seconds[rows], _joined(*labels[:2, rows]))
+        else:
+            clocks, doubt = _clocks(seconds[rows], *labels[:, rows])
+            if doubt and strict:
+                raise InputError(
+                    f"The onsets in {tables[rows[0]]} cannot tell which epochs overlap: "
+                    f"{doubt} If no epochs overlap, the onsets may also be removed."
+                )
+        yield from (rows[own] for own in clocks)
 
 
-def _clocks(seconds: np.ndarray, parts: np.ndarray) -> list[np.ndarray]:
-    """The rows of each clock. A step back, above all into a new part, may start one."""
+def sorted_by(labels: np.ndarray) -> bool:
+    """Whether at least half of the rows have their predecessor's label."""
+    return bool(2 * (labels[1:] == labels[:-1]).sum() >= len(labels))
+
+
+def _joined(*labels: np.ndarray) -> np.ndarray:
+    """One number for each combination of labels."""
+    return np.unique(np.stack(labels, 1), axis=0, return_inverse=True)[1]
+
+
+def _gaps(seconds: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """The seconds from each onset to the next in its part, whatever the rows' order."""
+    order = np.lexsort((seconds, parts))
+    return np.diff(seconds[order])[parts[order][1:] == parts[order][:-1]]
+
+
+def _clocks(
+    seconds: np.ndarray, files: np.ndarray, blocks: np.ndarray, images: np.ndarray
+) -> tuple[list[Rows], str]:
+    """The rows of each clock of one run, and what is in doubt, if anything.
+
+    A clock may start anew with a block or a file, or where rows in the order of recording
+    step back. Laid over one another, separate clocks are denser than any is by itself. So
+    the clocks are the largest parts that are no denser than the smallest.
+    """
+    whole, parts = np.zeros(len(seconds), int), _joined(files, blocks)
+    restarts = np.r_[False, (np.diff(seconds) < 0) & (np.diff(parts) == 0)]
+    as_recorded = restarts.sum() * _SHORTEST_RUN <= len(seconds) and not sorted_by(images)
+    runs = (restarts & as_recorded).cumsum()
+    runs -= np.maximum.accumulate(runs * np.r_[True, files[1:] != files[:-1]])
+    smallest = _joined(parts, runs)
+    if not (gaps := _gaps(seconds, smallest)).size:
+        gaps = _gaps(seconds, smallest := whole)
+    if not gaps.size:
+        return [], ""
+    if np.quantile(gaps, 0.05) <= FASTEST:
+        counting = gaps.min() > 0 and np.isclose(gaps.min(), np.median(gaps))
+        if counting or np.ptp(seconds) <= _LONGEST_TRIAL:
+            return [], ""
+        return [], (
+            f"{(gaps <= FASTEST).sum():,} lie within {FASTEST} s of another. Give them "
+            "unrounded, and add a column 'run' if they start anew in each run."
+        )
+    closest, together = DENSER * gaps[gaps > FASTEST].min(), _gaps(seconds, whole)
+    # Parts with their own images may take turns, so that each is sparser than their sum.
+    if len(set(zip(images, smallest, strict=True))) == len(set(images)):
+        closest = min(closest, max(FASTEST, np.median(together) / 10))
+    chosen = next(
+        each
+        for each in (whole, _joined(blocks, runs), _joined(files), parts, smallest)
+        if (_gaps(seconds, each) < closest).sum() <= (gaps < closest).sum()
+    )
+    order, usual = chosen.argsort(kind="stable"), np.median(_gaps(seconds, chosen))
+    doubt = f"they are about {usual:,.0f} s apart. Give them in seconds."
+    clocks = np.split(order, 1 + np.flatnonzero(np.diff(chosen[order])))
+    return clocks, doubt if usual > _SLOWEST else ""
+
+
+def _in_version_4(seconds: np.ndarray, parts: np.ndarray) -> list[Rows]:
+    """The clocks as the splits of stored runs saw them, which the rows' order swayed."""
     rows, steps = np.arange(len(seconds)), np.diff(seconds)
     inner, gaps = steps[parts[1:] == parts[:-1]], np.diff(np.sort(seconds))
     if not (onward := inner[inner > FASTEST]).size:
         return []
     shuffled = (inner < 0).sum() * _SHORTEST_RUN > len(rows)
-    # Laid over one another, separate recordings are denser than any is by itself.
     if np.quantile(gaps, 0.05) > FASTEST if shuffled else gaps.min() > 0.6 * onward.min():
         return [rows]
     ordered = np.quantile(steps, 0.25) > FASTEST

@@ -87,6 +87,12 @@ def test_a_sorted_table_is_matched_by_its_onsets_or_refused_by_the_metadata(pair
         pairs(epochs_of(), SHOWN.argsort(), metadata=True)
 
 
+@pytest.mark.parametrize("onsets", [None, SAMPLES / 100 % 25], ids=["plain", "restarting"])
+def test_a_sorted_table_is_refused_by_the_event_codes(pairs, onsets):
+    with pytest.raises(InputError, match="sorted by image, but by their codes"):
+        pairs(epochs_of(), SHOWN.argsort(), onsets)
+
+
 def test_a_table_that_lacks_another_trial_than_the_epochs_is_refused(pairs):
     with pytest.raises(InputError, match=r"epochs 3 and 4 are .* s apart, but the onsets"):
         pairs(epochs_of().drop([3]), np.delete(ROWS, 30), SAMPLES / 100)
