@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
+from functools import cached_property
+from itertools import chain, count, islice
 from pathlib import Path
 
 from hypbrena.runs.folder import Run
@@ -18,24 +19,40 @@ class RowFolders:
     """Names under `runs/`, safe on any file system. Equal ones are numbered.
 
     A row keeps the number that `study.json` records for it, and no new row gets that.
+    A name may change its case, unless another row goes on under the recorded one.
     """
 
     def __init__(self, folder: Path) -> None:
         self.owners: dict[str, str] = {}
-        self.taken: set[str] = set()
-        self.recorded: dict[Where, list[Path]] = defaultdict(list)
+        self.bases: dict[Where, Where] = {}
+        self.stored: dict[Where, list[Path]] = defaultdict(list)
         parts = Study.read(folder).parts if is_study(folder) else []
         for part in parts:
             for row in part.rows:
-                self._record(
-                    [part.title, row.label] if parts[1:] else [row.label], row.runs
-                )
+                where = [part.title, row.label] if parts[1:] else [row.label]
+                self.stored[_key(where)] += row.runs
 
     def keep_base(self, row: Where, base: Where) -> None:
-        """Do the same for a row's base runs, which only its runs record."""
-        runs = map(Run, self.recorded[_key(row)])
-        found = next((run.base() for run in runs if run.config.exists()), None)
-        self._record(base, [found] if found else [])
+        """Do the same for a row's base runs. Every row comes here before any is named."""
+        self.bases[_key(row)] = _key(base)
+
+    @cached_property
+    def recorded(self) -> dict[Where, list[Path]]:
+        """Each row's earlier runs, and the base runs that only those record."""
+        recased = defaultdict(list)
+        for row, runs in self.stored.items():
+            recased[_folded(row)] += [] if row in self.bases else runs
+        found = defaultdict(list, {row: [*runs] for row, runs in self.stored.items()})
+        for row, base in self.bases.items():
+            found[row] = found[row] or [*recased[_folded(row)]]
+            bases = (run.base() for run in map(Run, found[row]) if run.config.exists())
+            found[base] += filter(None, islice(bases, 1))
+        return found
+
+    @cached_property
+    def taken(self) -> set[str]:
+        """The folders of all those."""
+        return {name for row, runs in self.recorded.items() for name in _folders(row, runs)}
 
     def name(self, where: Where, setting: str) -> str:
         """The row's folder, which no `setting` with another digest has."""
@@ -48,13 +65,13 @@ class RowFolders:
         free = chain(own, (name for name in names if name not in self.taken))
         return next(n for n in free if self.owners.setdefault(n, setting) == setting)
 
-    def _record(self, where: Where, runs: Sequence[Path]) -> None:
-        self.recorded[_key(where)] += runs
-        self.taken.update(_folders(where, runs))
-
 
 def _key(where: Where) -> Where:
-    return tuple(unmarked(name).casefold() for name in where)
+    return tuple(map(unmarked, where))
+
+
+def _folded(where: Where) -> Where:
+    return tuple(name.casefold() for name in where)
 
 
 def _folders(where: Where, runs: Iterable[Path]) -> Iterable[str]:

@@ -27,6 +27,19 @@ def test_only_new_rows_are_numbered(planned):
     assert folders(planned(text([64, 32]))) == ["-2", ""]
 
 
+def test_an_exact_name_wins_over_one_in_another_case(planned):
+    def plan(*names):
+        levels = ", ".join(f"{name}: {{data.batch_size: {ord(name)}}}" for name in names)
+        return planned(f"subjects: [1]\ngrid: {{size: {{{levels}}}}}")
+
+    plan("b").study.write()
+    both = plan("B", "b")
+    assert folders(both) == ["b-2", "b"]
+    both.study.write()
+    assert folders(plan("b", "B")) == ["b", "b-2"]
+    assert folders(plan("b")) == ["b"]
+
+
 @pytest.mark.usefixtures("unsized")
 def test_a_level_can_be_put_before_finished_rows_and_their_base_runs(study):
     options = "--data.subjects=1", "--trainer.max_epochs=1"
