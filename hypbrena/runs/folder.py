@@ -44,6 +44,7 @@ class Run:
         self.metrics = path / "metrics.csv"
         self.checkpoints = path / "checkpoints"
         self.refit = self.checkpoints / "refit"
+        self.folds = path / "folds"
         self.results = path / "results.json"
         self.report = path / "report.html"
         self.statistics = path / "statistics"
@@ -57,7 +58,7 @@ class Run:
 
     def fold(self, number: int) -> "Run":
         """One fold of a cross-validated run, counted from 1."""
-        return Run(self.path / "folds" / str(number))
+        return Run(self.folds / str(number))
 
     def best(self, refit: bool = False) -> Path:
         """The checkpoint of the weights that validation chose, or else of their refit."""
@@ -220,12 +221,15 @@ class Run:
                 write_text(self.config, config)
                 yield
             except BaseException:
-                if not (any(self.path.rglob("[!.]*.ckpt")) or self.tracking.exists()):
+                # A fold that has failed has cleared its own folder, if it could.
+                kept = ("**/[!.]*.ckpt", self.tracking.name, "folds/*/[!.]*")
+                if not any(any(self.path.glob(pattern)) for pattern in kept):
                     self._clear(remove_folder=not existed)
                 raise
 
     def _clear(self, remove_folder: bool) -> None:
-        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        for folder in (self.checkpoints, self.folds):
+            shutil.rmtree(folder, ignore_errors=True)
         for path in (self.metrics, self.splits, self.config, self.identity):
             path.unlink(missing_ok=True)
         if remove_folder and not any(self.path.glob("[!.]*")):
