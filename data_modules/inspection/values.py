@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 
 from data_modules.errors import fault, listed
 from data_modules.preparation.fmri import fit_statistics
@@ -19,6 +20,7 @@ MOST_TRIALS, MOST_VALUES = 4096, 4096
 """Beyond these, reliability is taken from a seeded sample of the images and values."""
 
 _CHUNK = 2**20
+_ROUNDING = 1e-10
 
 
 class Reliability(NamedTuple):
@@ -88,7 +90,8 @@ def split_half(
     Trials are z-scored by session. For each value, `r` is the correlation over images of
     the mean of the odd repeats with that of the even ones, and the reliability is
     Spearman-Brown's `2r / (1 + r)`, or `2r / (1 - r)` below 0, which keeps it from -1 to 1.
-    All images give the same even number of repeats, their first.
+    All images give the same even number of repeats, their first. `r` is a partial
+    correlation, without the levels of the sessions, runs and blocks that both halves share.
     """
     shown = defaultdict(list)
     for row in np.flatnonzero(training).tolist():
@@ -110,10 +113,31 @@ def split_half(
     statistics = fit_statistics(sample, sessions, np.arange(len(rows)))
     scores = statistics.z_score(sample, sessions)
     halves = scores.reshape(len(rows) // repeats, repeats // 2, 2, sample.shape[1]).mean(1)
-    odd, even = (halves - halves.mean(0)).swapaxes(0, 1)
+    levels = _shared_levels(trials, trials_of[chosen])
+    odd, even = (half - levels @ (levels.T @ half) for half in halves.swapaxes(0, 1))
     scale = np.linalg.norm(odd, axis=0) * np.linalg.norm(even, axis=0)
-    r = (odd * even).sum(0)[scale > 0] / scale[scale > 0]
+    r = (odd * even).sum(0)[scale > _ROUNDING] / scale[scale > _ROUNDING]
     return Reliability(2 * r / (1 + abs(r)), repeats, len(odd)) if r.size else None
+
+
+def _shared_levels(trials: Trials, rows: np.ndarray) -> np.ndarray:
+    """An orthonormal basis, (images, n), of what parts' levels add to both halves.
+
+    `rows` is (images, repeats). Parts that hold so few images that their levels would
+    take most of the images' differences with them are left in.
+    """
+    images = len(rows)
+    design = np.ones((images, 1))
+    for parts in filter(None, (trials.sessions, trials.runs, trials.blocks)):
+        names, part = np.unique(np.array(parts)[rows], return_inverse=True)
+        counts = np.zeros((2, images, len(names)), np.int16)
+        image, repeat = np.indices(rows.shape)
+        np.add.at(counts, (repeat % 2, image, part.reshape(rows.shape)), 1)
+        shared = counts.sum(0, np.int16) * counts.all(0)
+        wider = np.unique(np.hstack([design, shared[:, shared.any(0)]]), axis=1)
+        if images - wider.shape[1] >= max(images / 4, FEWEST_IMAGES / 2):
+            design = wider
+    return orth(design)
 
 
 def _gather(

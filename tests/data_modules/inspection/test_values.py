@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,31 @@ def test_sessions_levels_and_other_splits_change_nothing():
     responses[shown >= 300] = np.nan
     found = reliability(responses, table, shown < 300).values
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def named(numbers):
+    return list(map(str, numbers))
+
+
+@pytest.mark.parametrize(("noise", "expected"), [(1000, 0), (1, 0.8)])
+@pytest.mark.parametrize(
+    ("part", "size"), [("sessions", 4), ("runs", 10), ("blocks", 10), ("blocks", 2)]
+)
+def test_a_level_that_an_images_repeats_share_is_no_signal(part, size, noise, expected):
+    responses, table, shown = recording(noise, images=200, voxels=200)
+    responses += noise * np.random.default_rng(1).normal(size=(200, 200))[shown // size]
+    parts = {"sessions": named(0 * shown), "blocks": named(shown)}
+    table = replace(table, **parts | {part: named(shown // size)})
+    assert reliability(responses, table).percentiles(50) == [
+        pytest.approx(expected, abs=0.05)
+    ]
+
+
+def test_runs_that_no_repeats_share_and_blocks_of_one_image_change_nothing():
+    responses, table, shown = recording(1, images=60)
+    parted = replace(table, runs=named(np.arange(240) // 3), blocks=named(shown))
+    expected = reliability(responses, table).values
+    np.testing.assert_allclose(reliability(responses, parted).values, expected)
 
 
 def test_no_reliability_without_repeats_or_variance():
