@@ -18,6 +18,7 @@ def record_test(run: Run, evaluation: Evaluation, data: BrainDataModule) -> dict
     """Write `scores/<subject>.npz`, and give what `results.json` says of the test."""
     for subject, scores in evaluation.scores.items():
         rows, labels = evaluation.images[subject].tolist(), {}
+        table = data.selection.tables[subject]
         if data.labels:
             labels = {"labels": data.shapes.labels, "truth": data.label_table.present[rows]}
         with atomic(run.scores(subject)) as draft:
@@ -26,6 +27,7 @@ def record_test(run: Run, evaluation: Evaluation, data: BrainDataModule) -> dict
                 scores=scores.numpy(force=True),
                 images=(images := np.array(data.image_names)[rows]),
                 blocks=_blocks(data, subject, images.tolist()),
+                clustered=bool(table.runs or table.blocks),
                 simulated=data.simulated,
                 format=FORMAT,
                 **labels,  # type: ignore[arg-type]

@@ -2,12 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from data_modules.cache import digest
 from data_modules.errors import listed
@@ -93,7 +92,7 @@ def compare(study: Study, part: Part) -> Comparison | None:
             ]
             notes.append(f"Published values are from {table.source}.")
     n_ways = sorted(set().union(*(own.n_ways for own in measured.values())))
-    lines += _chance([s for own in measured.values() for s in own.summaries], subjects)
+    lines += _chance(measured.values(), metrics)
     simulated = any(outcome["simulated"] for outcome in outcomes.values())
     return Comparison(part.title, side, simulated, metrics, subjects, n_ways, lines, notes)
 
@@ -114,7 +113,7 @@ def _test(
         found = []
         for line, own, other in pairs:
             a, b = own.sample(metric, MEAN), other.sample(metric, MEAN)
-            if a and b and a.images and b.images:
+            if a and b and a.units and b.units:
                 found.append((line, difference(a, b)))
         for (line, each), p in zip(found, holm([d.p for _, d in found]), strict=True):
             line.differences[metric] = each._replace(p=p)
@@ -152,18 +151,22 @@ def _cautions(rows: Sequence[Row], outcomes: Mapping[Path, Any]) -> list[str]:
     ] * bool(labels)
 
 
-def _chance(summaries: Sequence[Any], subjects: Sequence[str]) -> list[Line]:
-    """A line for each number of candidates."""
-    levels = defaultdict(list)
-    for summary in summaries:
-        levels[summary.get("n_way")].append(summary["chance"])
+def _chance(rows: Iterable[Measured], metrics: Sequence[str]) -> list[Line]:
+    """A line for the rows with the same numbers of candidates, with each subject's own."""
+    levels: dict[str, dict[str, list[dict[str, float]]]] = defaultdict(dict)
+    for row in rows:
+        for subject, own in row.chance.items():
+            ways = "/".join(map(str, sorted(row.n_ways)))
+            levels[ways].setdefault(subject, []).extend(own)
     lines = []
-    for n_way, own in levels.items():
-        means = {name: Estimate(float(np.mean([c[name] for c in own]))) for name in own[0]}
-        # For labels, chance differs between subjects, and only its mean is stored.
-        columns = [*subjects, MEAN] if n_way else [MEAN]
-        scores = {name: dict.fromkeys(columns, mean) for name, mean in means.items()}
-        label = "chance" if len(levels) == 1 else f"chance, {n_way}-way"
+    for ways, subjects in levels.items():
+        scores = {}
+        for metric in metrics:
+            means = {s: fmean(c[metric] for c in own) for s, own in subjects.items()}
+            # For labels, chance differs between subjects, and a run stores only its mean.
+            columns = (means if ways else {}) | {MEAN: fmean(means.values())}
+            scores[metric] = {name: Estimate(mean) for name, mean in columns.items()}
+        label = "chance" if len(levels) == 1 else f"chance, {ways}-way"
         lines.append(Line(label, "chance", scores))
     return lines
 

@@ -20,22 +20,24 @@ class Measured:
     def __init__(self, row: Row, outcomes: Mapping[Path, Any], side: str) -> None:
         self.runs = [run for run in dict.fromkeys(row.runs) if run in outcomes]
         self.cells: dict[str, dict[int, tuple[Any, Resampled | None]]] = defaultdict(dict)
-        self.summaries = []
+        self.chance: dict[str, list[dict[str, float]]] = defaultdict(list)
+        self.n_ways: set[int] = set()
         for run in self.runs:
             outcome = outcomes[run]
-            self.summaries.append(outcome if side == "test" else outcome["validation"])
+            summary = outcome if side == "test" else outcome["validation"]
+            self.n_ways |= {summary["n_way"]} if "n_way" in summary else set()
             unseen = outcome["data"].get("held_out") if side == "validation" else None
-            scored = self.summaries[-1]["subjects"]
+            scored = summary["subjects"]
             # A fold that leaves a subject out validates on the others.
-            scored = dict.fromkeys(unseen, self.summaries[-1][MEAN]) if unseen else scored
+            scored = dict.fromkeys(unseen, summary[MEAN]) if unseen else scored
             for subject, scores in scored.items():
                 inherited = subject in outcome["data"].get("inherited", ())
                 if not inherited and subject in (row.subjects or scored):
                     n_way = outcome.get("n_way", 0)
                     shifts = resample(run, subject, n_way) if side == "test" else None
                     self.cells[subject][outcome["seeds"]["model"]] = scores, shifts
+                    self.chance[subject].append(summary["chance"])
         self.subjects = row.subjects or list(self.cells)
-        self.n_ways = {each["n_way"] for each in self.summaries if "n_way" in each}
         self.images = {
             subject: {own.images for _, own in cells.values() if own}
             for subject, cells in self.cells.items()
@@ -52,8 +54,8 @@ class Measured:
         if not all(found for own in cells for _, found in own):
             return Sample(values)
         shifts = [[found.shifts[metric] for _, found in own if found] for own in cells]
-        images = frozenset().union(*(found.images for _, found in cells[0] if found))
-        return Sample(values, np.mean(shifts, 1), len(images))
+        units = frozenset().union(*(found.units for _, found in cells[0] if found))
+        return Sample(values, np.mean(shifts, 1), len(units))
 
     def scores(self, metrics: Sequence[str]) -> dict[str, dict[str, Estimate]]:
         columns = [*self.cells, MEAN]

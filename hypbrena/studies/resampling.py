@@ -2,7 +2,8 @@
 
 This is the Bayesian bootstrap: each replicate gives each image a random weight. The
 weight follows the image's name, so subjects, seeds and methods that share test images
-are resampled together. No weight is zero, so a rare label never drops out.
+are resampled together. No weight is zero, so a rare label never drops out. The images of
+one run or block share a weight, since their responses share its offset.
 """
 
 import hashlib
@@ -16,6 +17,8 @@ import numpy as np
 from data_modules.errors import reading
 from hypbrena.n_way import TOP_K, top_k
 from hypbrena.runs.folder import Run
+from hypbrena.significance import two_way_gains
+from hypbrena.studies.statistics import unbiased
 
 REPLICATES = 1000
 
@@ -24,9 +27,16 @@ Shifts = dict[str, np.ndarray]
 
 
 class Resampled(NamedTuple):
-    """One subject's test in one run: its images' names, and its shifts."""
+    """One subject's test in one run.
+
+    Attributes:
+        images: The images' names.
+        units: Those that have a weight of their own: one for each block, or all.
+        shifts: The scores' shifts.
+    """
 
     images: frozenset[str]
+    units: frozenset[str]
     shifts: Shifts
 
 
@@ -51,12 +61,6 @@ def image_values(scores: np.ndarray, n_way: int) -> dict[str, np.ndarray]:
     # Two-way accuracy is a mean over pairs, in which an image is also a distractor.
     lost = (beats.sum(1) + beats.sum(0) - 2) / others
     return values | {"two_way": 1 - lost + lost.mean() / 2}
-
-
-def retrieval_shifts(scores: np.ndarray, weights: np.ndarray, n_way: int) -> Shifts:
-    """For a (brain, image) matrix with the right pairs on its diagonal."""
-    values = image_values(scores, n_way)
-    return {name: weights @ (own - own.mean()) for name, own in values.items()}
 
 
 def label_scores(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Shifts:
@@ -94,25 +98,54 @@ def resample(run: Path, subject: str, n_way: int) -> Resampled | None:
     folders = sorted(path.parent for path in run.glob("folds/*/results.json")) or [run]
     paths = [path for f in folders if (path := Run(f).scores(subject)).exists()]
     galleries = [_read(path, n_way) for path in paths]
-    return _pooled(galleries) if galleries else None
+    return pooled(galleries) if galleries else None
 
 
 def _read(path: Path, n_way: int) -> Resampled:
     remedy = "Restore it from a copy."
     with reading(path, "a run's score matrix", remedy), np.load(path) as stored:
-        names = tuple(stored["images"].tolist())
-        scores, weights = stored["scores"], image_weights(names)
-        if "truth" in stored:
-            shifts = label_shifts(scores, stored["truth"], weights)
-        else:
-            shifts = retrieval_shifts(scores, weights, n_way)
-    return Resampled(frozenset(names), shifts)
+        blocks = stored["blocks"].tolist() if stored.get("clustered") else ()
+        names, scores = stored["images"].tolist(), stored["scores"]
+        return resampled(names, blocks, scores, stored.get("truth"), n_way)
 
 
-def _pooled(folds: Sequence[Resampled]) -> Resampled:
-    sizes = [len(fold.images) for fold in folds]
+def resampled(
+    names: Sequence[str],
+    blocks: Sequence[int],
+    scores: np.ndarray,
+    truth: np.ndarray | None,
+    n_way: int,
+) -> Resampled:
+    """One gallery, by its `blocks` if there are several. `truth` is for labels."""
+    units = tuple(names)
+    if len(set(blocks)) > 1:
+        first = dict(sorted(zip(blocks, names, strict=True), reverse=True))
+        units = tuple(first[block] for block in blocks)
+    weights = image_weights(units)
+    if truth is None:
+        values = image_values(scores, n_way)
+        if len(set(blocks)) == 2:
+            # Each pair across two blocks would count for both, and leave them no spread.
+            values["two_way"] = two_way_gains(scores).diagonal()
+        shifts = {name: weights @ (own - own.mean()) for name, own in values.items()}
+    else:
+        shifts = label_shifts(scores, truth, weights)
+    return Resampled(frozenset(names), frozenset(units), shifts)
+
+
+def pooled(folds: Sequence[Resampled]) -> Resampled:
+    """The mean over folds.
+
+    Each trains on the others' test data, so a chance likeness between two trials counts
+    twice. As in `significance.p_value`, the shifts are therefore widened by √2.
+    """
+    images = frozenset[str]().union(*(fold.images for fold in folds))
+    units = frozenset[str]().union(*(fold.units for fold in folds))
+    sizes = np.array([len(fold.images) for fold in folds])
+    own = np.array([unbiased(len(fold.units)) for fold in folds]) / unbiased(len(units))
+    shares = np.sqrt(min(2, len(folds)) * own) * sizes / sizes.sum()
     shifts = {
-        name: np.average([fold.shifts[name] for fold in folds], 0, sizes)
+        name: shares @ np.stack([fold.shifts[name] for fold in folds])
         for name in folds[0].shifts
     }
-    return Resampled(frozenset().union(*(fold.images for fold in folds)), shifts)
+    return Resampled(images, units, shifts)

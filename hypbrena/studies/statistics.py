@@ -20,12 +20,12 @@ class Sample(NamedTuple):
     Attributes:
         values: The score for each seed, (seeds,).
         shifts: Each one's bootstrap shifts, (seeds, replicates), if there are any.
-        images: The number of test images.
+        units: The number of test images, or of their blocks if those were resampled.
     """
 
     values: np.ndarray
     shifts: np.ndarray | None = None
-    images: int = 0
+    units: int = 0
 
 
 class Estimate(NamedTuple):
@@ -47,21 +47,24 @@ class Difference(NamedTuple):
     p: float
 
 
+def unbiased(units: int) -> float:
+    """What the Bayesian bootstrap's variance is multiplied by to lose its bias."""
+    return (units + 1) / max(1, units - 1)
+
+
 def _error(shifts: np.ndarray, samples: Sequence[Sample]) -> tuple[float, float]:
     """The standard error of a mean with these `shifts`, and its degrees of freedom."""
-    images = max(2, min(sample.images for sample in samples))
-    # The Bayesian bootstrap's variance is (n - 1) / (n + 1) of the unbiased one.
-    unbiased = (images + 1) / (images - 1)
-    variance = unbiased * np.mean(shifts**2)
-    doubt = variance**2 / (images - 1)
+    units = max(2, min(sample.units for sample in samples))
+    variance = unbiased(units) * np.mean(shifts**2)
+    doubt = variance**2 / (units - 1)
     for values, own, _ in samples:
         if own is not None and (seeds := len(values)) > 1:
             between = values.var(ddof=1) / seeds
-            counted = unbiased * own.var(0, ddof=1).mean() / seeds
+            counted = unbiased(units) * own.var(0, ddof=1).mean() / seeds
             if between > counted:
                 variance += between - counted
                 doubt += between**2 / (seeds - 1)
-    freedom = variance**2 / doubt if doubt else images - 1
+    freedom = variance**2 / doubt if doubt else units - 1
     return float(np.sqrt(variance)), float(max(1, freedom))
 
 
@@ -70,13 +73,13 @@ def estimate(sample: Sample) -> Estimate:
 
     So it stays between 0 and 1, and has a width even if every image was missed.
     """
-    values, shifts, images = sample
+    values, shifts, units = sample
     mean, sd = float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None
     if shifts is None:
         return Estimate(mean, sd, seeds=len(values))
     error, freedom = _error(shifts.mean(0), [sample])
     spread = mean * (1 - mean)
-    trials = spread / error**2 if min(spread, error) > 1e-9 else images
+    trials = spread / error**2 if min(spread, error) > 1e-9 else units
     ratio = stdtrit(freedom, (1 + LEVEL) / 2) ** 2 / trials
     centre, half = mean + ratio / 2, np.sqrt(ratio * spread + ratio**2 / 4)
     low, high = np.clip(np.array([centre - half, centre + half]) / (1 + ratio), 0, 1)
@@ -90,8 +93,8 @@ def difference(first: Sample, second: Sample) -> Difference:
     value = float(first.values.mean() - second.values.mean())
     error, freedom = _error(first.shifts.mean(0) - second.shifts.mean(0), [first, second])
     half = float(stdtrit(freedom, (1 + LEVEL) / 2)) * error
-    # With no spread, every image moved the same way or none moved: the sign test.
-    unanimous = 2.0 ** (1 - first.images) if abs(value) > 1e-12 else 1.0
+    # With no spread, every unit moved the same way or none moved: the sign test.
+    unanimous = 2.0 ** (1 - first.units) if abs(value) > 1e-12 else 1.0
     p = 2 * stdtr(freedom, -abs(value) / error) if error > 1e-12 else unanimous
     return Difference(value, max(-1, value - half), min(1, value + half), float(p))
 

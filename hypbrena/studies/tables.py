@@ -40,8 +40,8 @@ def means(c: Comparison, intervals: bool = True) -> Table:
     ]
     legend = ["After ± stands the standard deviation over seeds."] * _has(rows, "±")
     legend += [
-        f"In brackets is the {LEVEL:.0%} interval over test images and seeds, for these "
-        "subjects."
+        f"In brackets is the {LEVEL:.0%} interval over test images, or their runs or "
+        "blocks, and over seeds, for these subjects."
     ] * _has(rows, "[")
     whom = f"mean of {len(c.subjects)} subjects" if c.subjects[1:] else c.subjects[0]
     scored = [x.scores[c.metrics[0]] for x in c.lines if x.kind == "measured"]

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from data_modules import BrainDataModule
 from hypbrena import significance
 from hypbrena.significance import Gallery, auc_gains, p_value, two_way_gains
+from hypbrena.studies.resampling import resample
 from tests.helpers import read_results, write_plain
 from tests.recordings import write_stream
 
@@ -81,6 +82,7 @@ def test_a_likeness_within_blocks_is_not_taken_for_decoding(fit, tmp_path):
     results = read_results(fit(root, tmp_path / "run", base=ridge))
     assert results["mean"]["two_way"] > 0.7
     assert results["p_value"] > 0.02
+    assert resample(tmp_path / "run", "sub-01", 2).units == {"40.png", "50.png"}
 
 
 def test_they_are_uniform_on_rapid_streams_with_drift_and_no_signal(fewer, tmp_path):

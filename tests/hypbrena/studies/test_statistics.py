@@ -65,6 +65,31 @@ def test_intervals_cover_and_the_paired_test_holds_its_level(design):
         assert all((test.p < 0.05) == (test.low * test.high > 0) for test in tests)
 
 
+def on_noise(random, features, blocks, folds):
+    """A linear decoder's two-way accuracy on noise with an offset for each of `blocks`."""
+    noise, offsets = random.normal(size=(2, IMAGES, 40))
+    responses, found, values = noise + offsets[blocks], [], []
+    for test in np.split(np.arange(IMAGES), 5)[:folds]:
+        x, y = (np.delete(each, test, 0) for each in (responses, features))
+        scores = responses[test] @ (x.T @ y) @ features[test].T
+        names, own = list(map(str, test)), blocks[test].tolist()
+        found.append(resampling.resampled(names, own, scores, None, 2))
+        values.append(resampling.image_values(scores, 2)["two_way"].mean())
+    whole = resampling.pooled(found)
+    return Sample(np.mean(values)[None], whole.shifts["two_way"][None], len(whole.units))
+
+
+@pytest.mark.parametrize(("folds", "size"), [(5, 1), (1, 3), (1, 6), (5, 6)])
+def test_intervals_cover_with_folds_and_with_blocks_that_have_an_offset(folds, size):
+    random, blocks, trials = np.random.default_rng(0), np.arange(IMAGES) // size, []
+    for _ in range(400):
+        own, shared = random.normal(size=(2, IMAGES, 12))
+        features = own + 2 * shared[blocks]
+        trials.append([on_noise(random, features, blocks, folds) for _ in range(2)])
+    assert 0.91 <= covered([estimate(own) for pair in trials for own in pair]) <= 0.985
+    assert 0.01 <= np.mean([difference(*pair).p < 0.05 for pair in trials]) <= 0.09
+
+
 def test_label_intervals_cover():
     random, found = np.random.default_rng(0), []
     for _ in range(400):

@@ -10,6 +10,7 @@ import torch
 from markdown_it import MarkdownIt
 from pylatexenc.latex2text import LatexNodes2Text
 from pylatexenc.latexwalker import LatexWalker
+from scipy import stats
 
 from data_modules.errors import InputError
 from hypbrena.metrics import NWayRetrieval, chance
@@ -92,6 +93,30 @@ def test_subjects_who_share_images_are_no_new_evidence(tmp_path):
     assert width("shared", None) == pytest.approx(binomial, rel=0.06)
     others = [f"other {i}" for i in range(200)]
     assert width("own", others) == pytest.approx(binomial / np.sqrt(2), rel=0.06)
+
+
+def test_a_runs_blocks_are_resampled_whole(tmp_path):
+    run = Run(write_run(tmp_path / "run", 100))
+    with np.load(run.scores("sub-01")) as stored:
+        arrays = dict(stored) | {"blocks": np.arange(200) // 20}
+
+    def width(clustered):
+        np.savez(run.scores("sub-01"), **arrays, clustered=clustered)
+        score = compared(tmp_path, Row("", [run.path])).lines[0].scores[TOP1][MEAN]
+        return score.high - score.low
+
+    # Five of the ten blocks are all right, and the others all wrong.
+    for clustered, trials in ((False, 200), (True, 10)):
+        low, high = stats.binomtest(trials // 2, trials).proportion_ci(method="wilson")
+        assert 0.95 < width(clustered) / (high - low) < 1.2
+
+
+def test_each_subject_has_the_chance_of_its_own_gallery(tmp_path):
+    runs = [write_run(tmp_path / "1", 100)]
+    runs += [write_run(tmp_path / "2", 100, "sub-02", n_way=40, chance=chance(40))]
+    found = tables(compared(tmp_path, Row("", runs)))
+    by_subject = next(t for t in found if "brain→image top-1 by" in t.title)
+    assert by_subject.rows[1:] == [["chance", "0.5", "2.5", "1.5"]]
 
 
 def test_runs_side_by_side_are_paired_by_image(tmp_path):
