@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from data_modules import BrainDataModule
 from data_modules.files import atomic
+from data_modules.readers.base import Trials
+from data_modules.splits.groups import Limits, whole_groups
 from hypbrena.runs.folder import FORMAT, Run
 from hypbrena.significance import Gallery, auc_gains, p_value, two_way_gains
 from hypbrena.tasks import Evaluation
@@ -18,7 +21,6 @@ def record_test(run: Run, evaluation: Evaluation, data: BrainDataModule) -> dict
     """Write `scores/<subject>.npz`, and give what `results.json` says of the test."""
     for subject, scores in evaluation.scores.items():
         rows, labels = evaluation.images[subject].tolist(), {}
-        table = data.selection.tables[subject]
         if data.labels:
             labels = {"labels": data.shapes.labels, "truth": data.label_table.present[rows]}
         with atomic(run.scores(subject)) as draft:
@@ -27,7 +29,7 @@ def record_test(run: Run, evaluation: Evaluation, data: BrainDataModule) -> dict
                 scores=scores.numpy(force=True),
                 images=(images := np.array(data.image_names)[rows]),
                 blocks=_blocks(data, subject, images.tolist()),
-                clustered=bool(table.runs or table.blocks),
+                units=_units(data.selection.tables[subject], images.tolist()),
                 simulated=data.simulated,
                 format=FORMAT,
                 **labels,  # type: ignore[arg-type]
@@ -46,6 +48,16 @@ def _blocks(data: BrainDataModule, subject: str, images: Sequence[str]) -> list[
             places[image].add(part)
     numbers: dict[frozenset[object], int] = {}
     return [numbers.setdefault(frozenset(places[name]), len(numbers)) for name in images]
+
+
+def _units(table: Trials, images: Sequence[str]) -> list[str]:
+    """For each image, the first of those that runs, or else blocks, tie it to.
+
+    If one group would hold most images, as when runs share theirs, each stands alone.
+    """
+    tables = [replace(table, timed=True, concepts=None)]
+    first, _ = whole_groups(tables, images, Limits(0.7))
+    return [first[name] for name in images]
 
 
 def permutation_test(folds: Sequence[Run], subjects: Iterable[str]) -> float:

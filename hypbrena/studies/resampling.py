@@ -104,27 +104,24 @@ def resample(run: Path, subject: str, n_way: int) -> Resampled | None:
 def _read(path: Path, n_way: int) -> Resampled:
     remedy = "Restore it from a copy."
     with reading(path, "a run's score matrix", remedy), np.load(path) as stored:
-        blocks = stored["blocks"].tolist() if stored.get("clustered") else ()
-        names, scores = stored["images"].tolist(), stored["scores"]
-        return resampled(names, blocks, scores, stored.get("truth"), n_way)
+        names, units = stored["images"].tolist(), stored.get("units", stored["images"])
+        return resampled(
+            names, units.tolist(), stored["scores"], stored.get("truth"), n_way
+        )
 
 
 def resampled(
     names: Sequence[str],
-    blocks: Sequence[int],
+    units: Sequence[str],
     scores: np.ndarray,
     truth: np.ndarray | None,
     n_way: int,
 ) -> Resampled:
-    """One gallery, by its `blocks` if there are several. `truth` is for labels."""
-    units = tuple(names)
-    if len(set(blocks)) > 1:
-        first = dict(sorted(zip(blocks, names, strict=True), reverse=True))
-        units = tuple(first[block] for block in blocks)
-    weights = image_weights(units)
+    """One gallery, whose images take their `units`' weights. `truth` is for labels."""
+    weights = image_weights(tuple(units))
     if truth is None:
         values = image_values(scores, n_way)
-        if len(set(blocks)) == 2:
+        if len(set(units)) == 2:
             # Each pair across two blocks would count for both, and leave them no spread.
             values["two_way"] = two_way_gains(scores).diagonal()
         shifts = {name: weights @ (own - own.mean()) for name, own in values.items()}

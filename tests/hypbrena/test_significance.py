@@ -85,6 +85,18 @@ def test_a_likeness_within_blocks_is_not_taken_for_decoding(fit, tmp_path):
     assert resample(tmp_path / "run", "sub-01", 2).units == {"40.png", "50.png"}
 
 
+def test_runs_that_share_their_images_are_not_resampled_whole(fit, tmp_path):
+    root = write_plain(tmp_path / "data", images=60)
+    # Some images lack a run, as if their trials had been rejected.
+    shown = [(i, run) for run in range(3) for i in range(60) if i % 7 != run]
+    np.save(root / "sub-01/responses.npy", np.random.default_rng(0).random((len(shown), 6)))
+    rows = (f"{i:02d}.png,{run}" for i, run in shown)
+    (root / "sub-01/trials.csv").write_text("\n".join(["image,run", *rows]))
+    run = fit(root, tmp_path / "run", base=["--config=ridge", "--data.backbone=pixels"])
+    found = resample(run, "sub-01", 2)
+    assert found.units == found.images
+
+
 def test_they_are_uniform_on_rapid_streams_with_drift_and_no_signal(fewer, tmp_path):
     values = []
     for seed in range(30):

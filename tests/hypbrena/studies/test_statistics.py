@@ -72,7 +72,7 @@ def on_noise(random, features, blocks, folds):
     for test in np.split(np.arange(IMAGES), 5)[:folds]:
         x, y = (np.delete(each, test, 0) for each in (responses, features))
         scores = responses[test] @ (x.T @ y) @ features[test].T
-        names, own = list(map(str, test)), blocks[test].tolist()
+        names, own = list(map(str, test)), list(map(str, blocks[test]))
         found.append(resampling.resampled(names, own, scores, None, 2))
         values.append(resampling.image_values(scores, 2)["two_way"].mean())
     whole = resampling.pooled(found)

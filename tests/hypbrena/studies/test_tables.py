@@ -98,17 +98,18 @@ def test_subjects_who_share_images_are_no_new_evidence(tmp_path):
 def test_a_runs_blocks_are_resampled_whole(tmp_path):
     run = Run(write_run(tmp_path / "run", 100))
     with np.load(run.scores("sub-01")) as stored:
-        arrays = dict(stored) | {"blocks": np.arange(200) // 20}
+        arrays = dict(stored)
 
-    def width(clustered):
-        np.savez(run.scores("sub-01"), **arrays, clustered=clustered)
+    def width(units):
+        named = (np.arange(200) * units // 200).astype(str)
+        np.savez(run.scores("sub-01"), **arrays, units=named)
         score = compared(tmp_path, Row("", [run.path])).lines[0].scores[TOP1][MEAN]
         return score.high - score.low
 
     # Five of the ten blocks are all right, and the others all wrong.
-    for clustered, trials in ((False, 200), (True, 10)):
-        low, high = stats.binomtest(trials // 2, trials).proportion_ci(method="wilson")
-        assert 0.95 < width(clustered) / (high - low) < 1.2
+    for units in (200, 10):
+        low, high = stats.binomtest(units // 2, units).proportion_ci(method="wilson")
+        assert 0.95 < width(units) / (high - low) < 1.2
 
 
 def test_each_subject_has_the_chance_of_its_own_gallery(tmp_path):
