@@ -39,7 +39,7 @@ class RowFolders:
     @cached_property
     def recorded(self) -> dict[Where, list[Path]]:
         """Each row's earlier runs, and the base runs that only those record."""
-        recased = defaultdict(list)
+        recased: dict[Where, list[Path]] = defaultdict(list)
         for row, runs in self.stored.items():
             recased[_folded(row)] += [] if row in self.bases else runs
         found = defaultdict(list, {row: [*runs] for row, runs in self.stored.items()})
