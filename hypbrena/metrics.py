@@ -9,9 +9,7 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from data_modules.errors import InputError
-from hypbrena.n_way import TOP_K, top_k
-
-DIRECTIONS = ("brain_to_image", "image_to_brain")
+from hypbrena.ranking import accuracies, chance, random_average_precision, ranks
 
 _DIVERGED = (
     "The model gives scores that are not finite, so it cannot be evaluated. "
@@ -19,18 +17,16 @@ _DIVERGED = (
 )
 
 
-def _rivals(scores: Tensor) -> np.ndarray:
-    """Each query's number of rivals, (directions, queries). A GPU is waited for once."""
+def finite_ranks(scores: Tensor) -> np.ndarray:
+    """`ranks` of scores that must be finite. A GPU is waited for once."""
     # On busy cores, waking torch's threads takes a hundred times as long as this work.
     xp: Any = np if scores.is_cpu else torch
     x = xp.asarray(scores.detach().double())
-    right = x.diagonal()
-    counts = xp.stack([(x >= right[:, None]).sum(1), (x >= right).sum(0)])
     # The right item counts itself, so 0 is free to mean scores that are not finite.
-    found = torch.as_tensor(counts * xp.isfinite(x).all()).numpy(force=True)
+    found = torch.as_tensor(ranks(x, xp) * xp.isfinite(x).all()).numpy(force=True)
     if not found.all():
         raise InputError(_DIVERGED)
-    return found - 1
+    return found
 
 
 class NWayRetrieval(Metric):
@@ -67,27 +63,12 @@ class NWayRetrieval(Metric):
                 f"{self.n_way}-way retrieval needs a square matrix of at least that "
                 f"size, and at least 2 ways; the scores are {tuple(scores.shape)}."
             )
-        rivals, others = _rivals(scores), gallery - 1
-        hits = [self._accuracies(own, others) for own in rivals]
-        columns = np.vstack([*hits, 1 - rivals[0] / others])
+        columns = accuracies(finite_ranks(scores), self.n_way, self.draws)
         self.per_query.append(torch.from_numpy(columns.T.copy()).to(self.device))
-
-    def _accuracies(self, rivals: np.ndarray, others: int) -> np.ndarray:
-        if not self.draws:
-            return top_k(others, self.n_way)[:, rivals]
-        size, random = (self.draws, len(rivals)), np.random.default_rng(0)
-        met = random.hypergeometric(rivals, others - rivals, self.n_way - 1, size)
-        return np.stack([(met < k).mean(0) for k in TOP_K])
 
     def compute(self) -> dict[str, Tensor]:
         means = dim_zero_cat(self.per_query).mean(0)
         return dict(zip(chance(self.n_way), means, strict=True))
-
-
-def chance(n_way: int) -> dict[str, float]:
-    """What guessing scores, under the names that `NWayRetrieval` gives."""
-    hits = {f"{d}_top{k}": min(1, k / n_way) for d in DIRECTIONS for k in TOP_K}
-    return hits | {"two_way": 0.5}
 
 
 class LabelScores(Metric):
@@ -128,7 +109,7 @@ class LabelScores(Metric):
             "map": ap.mean(),
             "auc": auc.mean(),
             "hamming": ((logits > 0) != truths).double().mean(),
-            "chance_map": _random_average_precision(shares[scored], len(truths)).mean(),
+            "chance_map": random_average_precision(shares[scored], len(truths)).mean(),
             "chance_auc": torch.tensor(0.5),
             "chance_hamming": shares.mean(),
             "scored": scored,
@@ -146,9 +127,3 @@ def _ranking_scores(logits: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
     ap = (truths * found / (n - below)).sum(1) / positives
     mean_rank = (truths * (below + up_to)).sum(1) / (2 * positives)
     return ap, (mean_rank - positives / 2) / (n - positives)
-
-
-def _random_average_precision(shares: Tensor, n: int) -> Tensor:
-    """The mean AP of all rankings of `n` images. It exceeds the positives' share."""
-    positives, harmonic = shares * n, (1 / torch.arange(1, n + 1).to(shares)).sum()
-    return (positives - 1 + (n - positives) * harmonic / n) / (n - 1)

@@ -27,20 +27,34 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
+def ways(scores: Mapping[str, Any]) -> str:
+    """The number of candidates, or its span in folds that could not be scored alike."""
+    span = f"- to {scores['largest_n_way']}" if "largest_n_way" in scores else ""
+    return f"{scores['n_way']}{span}-way"
+
+
+def mean_name(scores: Mapping[str, Any]) -> str:
+    """What the mean over subjects is called, as it leaves out a base run's."""
+    return "mean of the new" if scores.get("data", {}).get("inherited") else "mean"
+
+
 def table(side: str, scores: Mapping[str, Any]) -> Table:
     """An `Evaluation.summary` of the split `side` as a table."""
     rows = dict(scores["subjects"])
     if len(rows) > 1:
-        inherited = scores.get("data", {}).get("inherited")
-        rows["mean of the new" if inherited else "mean"] = scores["mean"]
-    if "without_local" in scores:
-        rows["global alone"] = scores["without_local"]["mean"]
+        rows[mean_name(scores)] = scores["mean"]
+    if alone := scores.get("without_local"):
+        differs = "n_way" in alone and ways(alone) != ways(scores)
+        rows[f"global alone, {ways(alone)}" if differs else "global alone"] = alone["mean"]
     rows["chance"] = scores["chance"]
     if "n_way" in scores:
-        title = f"{side} accuracy in %, {scores['n_way']}-way"
+        title = f"{side} accuracy in %, {ways(scores)}"
     else:
-        counts = "/".join(map(str, sorted(set(scores["labels_scored"].values()))))
-        title = f"{side} scores in %, on the {counts} labels that have both classes"
+        folds = scores.get("labels_by_fold", [scores["labels_scored"]])
+        counts = [count for fold in folds for count in fold.values()]
+        span = " to ".join(map(str, sorted({min(counts), max(counts)})))
+        title = f"{side} scores in %, on the {span} labels that have both classes"
+        title += " in a fold" * (len(folds) > 1)
     cells = [
         [name, *(f"{100 * v:.1f}" for v in row.values())] for name, row in rows.items()
     ]

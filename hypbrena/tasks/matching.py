@@ -9,8 +9,9 @@ from torch import Tensor
 
 from data_modules.batches import Shapes
 from data_modules.errors import InputError
-from hypbrena.metrics import NWayRetrieval, chance
+from hypbrena.metrics import NWayRetrieval, finite_ranks
 from hypbrena.objectives import Pairs
+from hypbrena.ranking import chance
 from hypbrena.tasks.base import Task
 from hypbrena.tasks.evaluation import Evaluation, Metrics
 
@@ -67,12 +68,19 @@ class Matching(Task):
                 metrics[name] = {k: float(v) for k, v in metric.compute().items()}
             return self.agreed(metrics)
 
+        def for_pooling(alpha: float) -> dict[str, Any]:
+            """What lets a fold be scored again among as few images as the smallest has."""
+            if not getattr(self.data, "fold", None) or self.deciding:
+                return {}
+            scores = combined(alpha)
+            return {"ranks": {name: finite_ranks(scores[name]).tolist() for name in scores}}
+
         details: dict[str, Any] = {"n_way": n_way, "draws": self.draws}
         if any(local is not None for _, local in terms.values()):
             details["without_local"] = {
                 "subjects": measured(0.0),
                 "mean": self.mean(measured(0.0)),
-            }
+            } | for_pooling(0.0)
             if self.deciding:
                 best = max(
                     self.alphas(), key=lambda alpha: self.mean(measured(alpha))["two_way"]
@@ -86,5 +94,5 @@ class Matching(Task):
             chance(n_way),
             combined(self.alpha),
             images,
-            details,
+            details | for_pooling(self.alpha),
         )

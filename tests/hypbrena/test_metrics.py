@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import top_k_accuracy_score
 
 from data_modules import InputError
-from hypbrena.metrics import NWayRetrieval, chance
+from hypbrena.metrics import NWayRetrieval
+from hypbrena.ranking import chance
 
 
 def measure(scores, n_way, **options):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from hypbrena.cli import main
+from hypbrena.ranking import DIRECTIONS
 from tests.helpers import TINY_BRENA, TINY_LABELS, read_results
 from tests.recordings import write_stream
 
@@ -114,3 +115,9 @@ def test_the_global_score_alone_is_pooled_too(fit, plain, tmp_path, capsys):
     expected = np.mean([fold["mean"]["two_way"] for fold in folds])
     assert pooled["mean"]["two_way"] == pytest.approx(expected)
     assert "global alone" in capsys.readouterr().out
+    fold = read_results(run / "folds/1")
+    for part in (fold, fold["validation"]):
+        for own in (part, part["without_local"]):
+            firsts = (np.array(own["ranks"]["sub-01"]) == 1).mean(1)
+            scores = own["subjects"]["sub-01"]
+            assert firsts == pytest.approx([scores[f"{d}_top1"] for d in DIRECTIONS])
