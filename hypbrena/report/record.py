@@ -1,7 +1,6 @@
 """A finished run as a report reads it: plain files only, with no model and no data."""
 
 import csv
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from data_modules.errors import reading
+from hypbrena.ranking import random_average_precision
 from hypbrena.report import evidence as stored
 from hypbrena.runs.folder import Run
+from hypbrena.runs.pooling import Summary, fold_scores, mean_of, with_spans
 
 
 class Record:
@@ -26,13 +27,27 @@ class Record:
         """The split whose scores the figures show: `test`, or else `validation`."""
         return "test" if "mean" in self.results else "validation"
 
-    @property
+    @cached_property
     def scores(self) -> Mapping[str, Any]:
         """That split's `Evaluation.summary`."""
         return self.scores_on(self.side)
 
     def scores_on(self, side: str) -> Mapping[str, Any]:
-        """The same for either split. A fold may be tested though its run is not."""
+        """The same for either split, with the run's `data` and how its folds differ."""
+        scores = {**self._stored(side), "data": self.results["data"]}
+        if self.folds:
+            scores = with_spans(scores, self.by_fold(side))
+        if side == "test":
+            # These were pooled from score matrices, even if those are gone now.
+            scores.pop("largest_n_way", None)
+        return scores
+
+    def by_fold(self, side: str) -> list[Summary]:
+        """The scores of `folds`, at the pooled `n_way` if possible."""
+        runs = [fold.run for fold in self.folds]
+        return fold_scores(runs, side, self._stored(side).get("n_way"))
+
+    def _stored(self, side: str) -> Mapping[str, Any]:
         return self.results if side == "test" else self.results["validation"]
 
     @property
@@ -82,15 +97,20 @@ class Record:
             examples = stored.choose_examples(subject, file["scores"], file["images"])
         return stored.Evidence(examples=examples)
 
-    def label_shares(self) -> dict[str, float]:
-        """The share of the test images that has each label, if the scores are there."""
-        if self.side != "test":
-            return {}
-        truths = defaultdict(list)
-        runs = (record.run for record in self.folds or [self])
-        paths = (run.scores(name) for run in runs for name in self.subjects)
-        for path in filter(Path.exists, paths):
-            with reading(path, "a run's scores", "Restore it."), np.load(path) as file:
-                for label, column in zip(file["labels"], file["truth"].T, strict=True):
-                    truths[label].append(column)
-        return {label: np.concatenate(own).mean() for label, own in truths.items()}
+    def label_chances(self) -> dict[str, dict[str, float]]:
+        """`average_precision` of a random ranking, as far as the test scores are there."""
+        runs = [record.run for record in self.folds or [self]]
+        paths = {name: [run.scores(name) for run in runs] for name in self.subjects}
+        return {
+            name: mean_of([_label_chances(path) for path in own if path.exists()])
+            for name, own in paths.items()
+            if self.side == "test"
+        }
+
+
+def _label_chances(path: Path) -> dict[str, float]:
+    """For the labels that have both classes."""
+    with reading(path, "a run's scores", "Restore it."), np.load(path) as file:
+        shares = zip(file["labels"].tolist(), file["truth"].mean(0), strict=True)
+        n = len(file["truth"])
+    return {label: random_average_precision(x, n) for label, x in shares if 0 < x < 1}

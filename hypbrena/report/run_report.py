@@ -22,11 +22,11 @@ def write_run_report(
         page.add("notice", caution)
 
     page.add("heading", "Scores")
-    splits = {"Test": results} if "mean" in results else {}
-    for side, scores in (splits | {"Validation": results["validation"]}).items():
-        title, headings, rows = table(side, scores)
+    for side in dict.fromkeys([record.side, "validation"]):
+        scores = record.scores_on(side)
+        title, headings, rows = table(side.capitalize(), scores)
         notes = [significance(scores)] if "p_value" in scores else []
-        page.table(title, ["", *headings], rows, scores is not record.scores, notes)
+        page.table(title, ["", *headings], rows, side != record.side, notes)
     if figures:
         from hypbrena.report.sections import add_figures
 

@@ -1,7 +1,7 @@
 """Which figures a run gets, and what their captions say."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from statistics import fmean
 
@@ -12,6 +12,7 @@ from hypbrena.report.figures import pictures, scores
 from hypbrena.report.figures.pictures import Thumbnails
 from hypbrena.report.page import Page
 from hypbrena.report.record import Record
+from hypbrena.runs.results import mean_name, ways
 
 _CONTRIBUTION = (
     "A contribution is a value's deviation from its mean times the model's gradient, "
@@ -81,25 +82,39 @@ def pooled(parts: Sequence[Relevance | None]) -> Relevance | None:
 
 def _scores(page: Page, record: Record) -> None:
     own, side = record.scores, record.side.capitalize()
-    ways = f", {own['n_way']}-way" if "n_way" in own else ""
-    caption = f"{side} scores by subject{ways}."
-    page.figure("subjects", caption, scores.by_row, own["subjects"], own)
-    if record.folds:
-        rows = {
-            f"fold {fold.run.path.name}": fold.scores_on(record.side)["mean"]
-            for fold in record.folds
-        }
-        caption = f"{side} scores by fold, beside the pooled mean."
-        page.figure("folds", caption, scores.by_row, rows, own)
+    among = f", {ways(own)}" if "n_way" in own else ""
+    caption = f"{side} scores by subject{among}."
+    page.figure("subjects", caption, scores.by_row, own["subjects"], own, mean_name(own))
+    if not record.folds:
+        return
+    folds = record.by_fold(record.side)
+    names = (f"fold {fold.run.path.name}" for fold in record.folds)
+    rows = {name: fold["mean"] for name, fold in zip(names, folds, strict=True)}
+    if any(fold.get("n_way") != own.get("n_way") for fold in folds):
+        # Only this score does not depend on the number of candidates.
+        own, among = {**own, "mean": {"two_way": own["mean"]["two_way"]}}, ""
+    weighted = record.side == "test" and "n_way" in own
+    caption = f"{side} scores by fold{among}, beside the pooled score"
+    caption += ", in which each fold weighs as much as it has images" * weighted
+    page.figure("folds", f"{caption}.", scores.by_row, rows, own, "pooled")
+
+
+def _by_label(runs: Iterable[Mapping[str, Mapping[str, float]]]) -> dict[str, list[float]]:
+    """From each run's values by subject and label, each label's mean for each subject."""
+    values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        for subject, own in run.items():
+            for label, value in own.items():
+                values[label][subject].append(value)
+    return {label: [*map(fmean, own.values())] for label, own in values.items()}
 
 
 def _labels(page: Page, records: Sequence[Record]) -> None:
-    precisions: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for record in records:
-        for subject, own in record.scores["average_precision"].items():
-            for label in own if subject in record.subjects else ():
-                precisions[label][subject].append(own[label])
-    means = {name: [*map(fmean, own.values())] for name, own in precisions.items()}
+    means = _by_label(
+        {name: record.scores["average_precision"][name] for name in record.subjects}
+        for record in records
+    )
+    chances = _by_label(record.label_chances() for record in records)
     page.add("heading", "Labels")
     caption = (
         f"Average precision on the {records[0].side} images, for the labels that have both "
@@ -107,7 +122,7 @@ def _labels(page: Page, records: Sequence[Record]) -> None:
         + f": the best {scores.MOST_LABELS}"
         * (len(means) > scores.MOST_LABELS)
     )
-    page.figure("labels", f"{caption}.", scores.by_label, means, records[0].label_shares())
+    page.figure("labels", f"{caption}.", scores.by_label, means, chances)
 
 
 def _examples(page: Page, examples: Examples, thumbnails: Thumbnails, source: str) -> None:

@@ -29,10 +29,12 @@ _PANELS = {
 }
 
 
-def by_row(rows: Mapping[str, Mapping[str, float]], scores: Mapping[str, Any]) -> Figure:
-    """A panel a metric, with a bar for each row, and the mean and chance of `scores`."""
+def by_row(
+    rows: Mapping[str, Mapping[str, float]], scores: Mapping[str, Any], mean: str
+) -> Figure:
+    """A panel a metric, with a bar a row, and the chance and the `mean` of `scores`."""
     metrics = [name for name in scores["mean"] if name in HEADINGS]
-    named = [*rows.items()] + [("mean", scores["mean"])] * (len(rows) > 1)
+    named = [*rows.items()] + [(mean, scores["mean"])] * (len(rows) > 1)
     colours = [PALE] * len(rows) + [COLOURS[0]]
     figure = style.new_figure(1.0 + 0.2 * min(len(named), 64))
     grid = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
@@ -50,9 +52,9 @@ def by_row(rows: Mapping[str, Mapping[str, float]], scores: Mapping[str, Any]) -
 
 
 def by_label(
-    precisions: Mapping[str, Sequence[float]], shares: Mapping[str, float]
+    precisions: Mapping[str, Sequence[float]], chances: Mapping[str, Sequence[float]]
 ) -> Figure:
-    """Each label's average precisions, one a subject, and its share of the images."""
+    """Each label's average precisions, one a subject, and those of a random ranking."""
     own = {label: 100 * np.array(values) for label, values in precisions.items()}
     labels = sorted(own, key=lambda label: -np.mean(own[label]))[:MOST_LABELS]
     columns = np.array_split(np.array(labels, object), min(3, 1 + len(labels) // 21))
@@ -63,9 +65,11 @@ def by_label(
         if max(map(len, own.values())) > 1:
             dots = [(x, y) for y, name in enumerate(names) for x in own[name]]
             axes.plot(*np.array(dots).T, ".", color=COLOURS[0], label="one subject")
-        if marks := [(100 * shares[n], y) for y, n in enumerate(names) if n in shares]:
-            label = "share of images (about chance)"
-            axes.plot(*np.array(marks).T, "|", color=INK, markersize=6.5, label=label)
+        marks = [
+            (100 * np.mean(chances[n]), y) for y, n in enumerate(names) if n in chances
+        ]
+        if marks:
+            axes.plot(*np.array(marks).T, "|", color=INK, markersize=6.5, label="chance")
         style.name_rows(axes, list(names), 24)
         axes.set(xlim=(0, 102), xlabel="Average precision (%)")
         axes.set_ylim(len(columns[0]) - 0.5, -0.5)
@@ -116,7 +120,7 @@ def validation(runs: Mapping[str, Sequence[History]]) -> Figure:
     for axes, name in zip(grid, names, strict=True):
         for i, (label, histories) in enumerate(runs.items()):
             width = 1.3 if len(histories) == 1 else 0.7
-            look = style.series(i) | {"linewidth": width, "label": style.short(label)}
+            look = style.series(i) | {"linewidth": width, "label": label}
             for history in (history for history in histories if name in history):
                 _curve(axes, history, name, **look)
         axes.set_ylabel(f"Validation {_meaning(name)} (%)")
