@@ -1,6 +1,7 @@
 """Methods and settings side by side."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -30,6 +31,13 @@ def _words(option: str) -> str:
     return style.short(option.rpartition(".")[2].replace("_", " "))
 
 
+def _level(axis: str, value: str | float) -> str:
+    """A level's name, after that of its axis if it is a number, a list or a switch."""
+    text = value if isinstance(value, str) else f"{value:g}"
+    bare = re.match(r"[-.\d[]|(true|false|null|none)\b", text, re.IGNORECASE)
+    return f"{_words(axis)} {text}" if bare else text
+
+
 def _metrics(comparison: Comparison) -> list[str]:
     return [name for name in comparison.metrics if name in _SHOWN] or comparison.metrics
 
@@ -46,7 +54,7 @@ def _lines(comparison: Comparison, *kinds: str) -> list[Line]:
 
 
 def _name(line: Line) -> str:
-    return style.short(line.label) + " (published)" * (line.kind == "published")
+    return line.label + " (published)" * (line.kind == "published")
 
 
 def bars(comparison: Comparison) -> Figure:
@@ -91,11 +99,7 @@ def curves(comparison: Comparison, axis: str, subjects: Sequence[str] = ()) -> F
     groups, level = defaultdict(list), []
     for line in _lines(comparison, "measured"):
         if isinstance(line.levels.get(axis), int | float):
-            others = (
-                value if isinstance(value, str) else f"{_words(name)} {value:g}"
-                for name, value in line.levels.items()
-                if name != axis
-            )
+            others = (_level(name, x) for name, x in line.levels.items() if name != axis)
             groups[", ".join(others)].append(line)
         else:
             level.append(line)
@@ -104,13 +108,14 @@ def curves(comparison: Comparison, axis: str, subjects: Sequence[str] = ()) -> F
     shown = [(metrics[0], s) for s in subjects] or [(name, MEAN) for name in metrics]
     extra = 0.25 + 0.06 * len([*groups, *level])
     figure, grid = style.panels(len(shown), 4, 2.1, extra, sharey=bool(subjects))
-    for axes, (metric, column) in zip(grid, shown, strict=True):
+    titles = style.shortened(subjects, 24) or [""] * len(shown)
+    for axes, title, (metric, column) in zip(grid, titles, shown, strict=True):
         _scale(axes, ticks)
         for i, (name, own) in enumerate(groups.items()):
             own.sort(key=lambda line: line.levels[axis])
             x = [float(line.levels[axis]) for line in own]
             values, low, high = _percent(own, metric, column)
-            axes.plot(x, values, marker="o", label=style.short(name), **style.series(i))
+            axes.plot(x, values, marker="o", label=name, **style.series(i))
             axes.fill_between(
                 x, low, high, color=style.series(i)["color"], alpha=0.15, lw=0
             )
@@ -120,7 +125,7 @@ def curves(comparison: Comparison, axis: str, subjects: Sequence[str] = ()) -> F
         for chance in _percent(_lines(comparison, "chance"), metric, column)[0]:
             axes.axhline(chance, **CHANCE, label="chance")
         axes.set_xlabel(_AXES.get(_words(axis), _words(axis)))
-        axes.set_title(style.short(column, 24) if subjects else "")
+        axes.set_title(title)
         if axes.get_yticklabels():
             axes.set_ylabel(f"{HEADINGS[metric]} (%)")
         axes.grid(axis="y")
@@ -166,7 +171,7 @@ def by_subject(comparison: Comparison) -> Figure:
             axes.text(
                 x, y, f"{values[y, x]:.1f}", ha="center", va="center", c=colour, size=7
             )
-    names = [style.short(subject, 16) for subject in subjects]
+    names = style.shortened(subjects, 16)
     crowded = sum(map(len, names)) > 64
     axes.set_xticks(range(len(names)), names, rotation=90 * crowded)
     axes.set_xlabel("Subject")

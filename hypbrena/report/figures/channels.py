@@ -107,12 +107,13 @@ def _by_sub_feature(maps: Mapping[str, np.ndarray], relevance: Relevance) -> Fig
     shown = np.stack(list(maps.values()))
     height = 0.55 + 0.105 * min(max(len(channels), 10), 64)
     figure, grid = style.panels(len(maps), min(4, 2 + len(maps) // 5), height, 0.1)
-    for axes, name, values in zip(grid, maps, shown, strict=True):
+    titles = style.shortened(list(maps), 30)
+    for axes, title, values in zip(grid, titles, shown, strict=True):
         mesh = _heat(axes, values, np.arange(len(tokens) + 1) - 0.5, _reach(shown))
         step = 1 if len(maps) <= 4 or len(tokens) <= 8 else 3
         axes.set_xticks(range(0, len(tokens), step), map(str, tokens[::step]))
         axes.tick_params(length=0, labelsize=6.5)
-        axes.set(title=style.short(name, 30), xlabel="Sub-feature")
+        axes.set(title=title, xlabel="Sub-feature")
         if (place := axes.get_subplotspec()) and place.is_first_col():
             style.name_rows(axes, channels, 16)
             axes.set_ylabel("Channel")

@@ -3,7 +3,9 @@
 import io
 import math
 import re
+import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -75,6 +77,26 @@ def short(name: object, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
+def shortened(names: Sequence[object], most: int = 40) -> list[str]:
+    """`short` for names that are seen together, and must be told apart.
+
+    If some are too long, those that are lists with commas lose what they all say. Any
+    that would then look alike stay whole, on several lines.
+    """
+    texts = [short(name, len(str(name))) for name in names]
+    lists = [set(text.split(", ")) for text in set(texts) if ", " in text]
+    if lists[1:] and max(map(len, texts)) > most:
+        shared = set.intersection(*lists)
+        own = (", ".join(x for x in text.split(", ") if x not in shared) for text in texts)
+        brief = [part or text for part, text in zip(own, texts, strict=True)]
+        texts = brief if len(set(brief)) == len(set(texts)) else texts
+    alike = Counter(short(text, most) for text in set(texts))
+    return [
+        short(text, most) if alike[short(text, most)] == 1 else textwrap.fill(text, most)
+        for text in texts
+    ]
+
+
 def series(number: int) -> dict[str, Any]:
     """A line's colour, with other dashes once the colours run out."""
     turn, colour = divmod(number, len(COLOURS))
@@ -84,7 +106,7 @@ def series(number: int) -> dict[str, Any]:
 def name_rows(axes: Axes, names: Sequence[object], most: int = 40) -> None:
     """Label the y-axis from the top down, with some of the names if they are very many."""
     step = math.ceil(len(names) / 64)
-    axes.set_yticks(range(0, len(names), step), [short(n, most) for n in names[::step]])
+    axes.set_yticks(range(0, len(names), step), shortened(names[::step], most))
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 
@@ -105,10 +127,11 @@ def legend(figure: Figure) -> None:
         # Matplotlib's own search would drop every label that starts with an underscore.
         found |= {x.get_label(): x for x in drawn if not _UNNAMED.fullmatch(x.get_label())}
     if found:
+        labels = shortened(list(found), 60)
         # In characters, with each label's sample and the space after it.
-        room, widths = 16 * figure.get_figwidth(), [len(label) + 9 for label in found]
+        room, widths = 16 * figure.get_figwidth(), [len(label) + 9 for label in labels]
         columns = len(found) if sum(widths) <= room else max(1, int(room // max(widths)))
-        figure.legend(found.values(), found, loc="outside upper center", ncols=columns)
+        figure.legend(found.values(), labels, loc="outside upper center", ncols=columns)
 
 
 def render(draw: Callable[[], Figure], simulated: bool, maker: str) -> tuple[bytes, bytes]:

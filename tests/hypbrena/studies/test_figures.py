@@ -36,3 +36,28 @@ def test_a_numeric_axis_gives_a_curve_for_each_other_level():
 def test_many_rows_by_subject_become_a_heat_map():
     axes = figures.by_subject(comparison([(str(i), i / 10) for i in range(9)])).axes[0]
     np.testing.assert_allclose(axes.collections[0].get_array()[:, 1], range(0, 90, 10))
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].texts]
+
+
+def test_long_names_lose_what_they_share_and_are_never_merged():
+    own = [f"width {width}, space {space}" for width in (16, 64) for space in "AB"]
+    rows = [(f"{'shared ' * 6}start, {name}, {'shared ' * 6}end", 0.5) for name in own]
+    assert legend(figures.by_subject(comparison(rows))) == own
+    names = [f"{'word ' * 8}{n}{' word' * 8}" for n in (1, 2)]
+    shown = comparison([(name, 0.5) for name in names])
+    ticks = [tick.get_text() for tick in figures.bars(shown).axes[0].get_yticklabels()]
+    for found in (legend(figures.by_subject(shown)), ticks):
+        assert [text.replace("\n", " ") for text in found] == names
+
+
+def test_a_curves_bare_levels_are_named_after_their_axes():
+    rows = [
+        (f"{n} {k}", 0.5, {"data.repeats": n, "refit": "true", "start": "tuned", "k": k})
+        for n in "12"
+        for k in (1.0, 2.0)
+    ]
+    expected = [f"repeats {n}, refit true, tuned" for n in "12"]
+    assert legend(figures.curves(comparison(rows), "k")) == expected
