@@ -75,6 +75,7 @@ class Trials:
         timed: Whether drawn splits keep runs or blocks whole, where the design allows it.
         centred: Whether each session is normalised by its own training trials, if it has
             enough of them.
+        catches: Whether a few images that most runs show leave those runs apart.
     """
 
     source: Path
@@ -86,6 +87,7 @@ class Trials:
     blocks: list[str] | None = None
     timed: bool = False
     centred: bool = True
+    catches: bool = False
 
     @property
     def states_validation(self) -> bool:

@@ -56,6 +56,8 @@ def read_table(
         raise InputError(
             f"{path}, {_where(overlong)}: more cells than the header's {len(header)}. Put "
             f"a cell that contains {separator!r} in double quotes."
+            + " In R, write the table with row.names=FALSE."
+            * (overlong == lines)
         )
     for name, cells in columns.items():
         if _CONTROL.search("".join(cells)):

@@ -139,9 +139,20 @@ def _linked(
     for number, table in enumerate(tables):
         own = getattr(table, f"{unit}s") if unit and table.timed else None
         for scope, labels in ((None, table.concepts), (number, own)):
-            for name, label in dict.fromkeys(zip(table.images, labels or [], strict=False)):
+            links = [*dict.fromkeys(zip(table.images, labels or [], strict=False))]
+            if table.catches and scope is not None:
+                links = _without_catches(links)
+            for name, label in links:
                 if name in sets:
                     sets.merge(name, first.setdefault((scope, label), name))
     return {
         name: key for each in sets.subsets() for key in [min(each)] for name in sorted(each)
     }
+
+
+def _without_catches(links: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The pairs of an image and its run, less the few images that most runs also show."""
+    runs, sizes = Counter(name for name, _ in links), Counter(run for _, run in links)
+    common = {name for name, count in runs.items() if count > max(2, len(sizes) / 2)}
+    held = Counter(run for name, run in links if name in common)
+    return [(n, run) for n, run in links if n not in common or 2 * held[run] > sizes[run]]

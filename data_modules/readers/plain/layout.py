@@ -74,7 +74,7 @@ class Plain(Layout):
 
     def _own(self, subject: str) -> list[Source]:
         if subject not in self._sources:
-            parts = find_parts(self.root / subject)
+            parts = find_parts(self.root / subject, self.split_version)
             self._sources[subject] = [Source(p, version=self.split_version) for p in parts]
         return self._sources[subject]
 
@@ -97,7 +97,8 @@ class Plain(Layout):
         offsets = not self.centres_sessions or min(sizes) < 2 * FEWEST_TRIALS
         if offsets and len(sizes) > 1 and not (trials.runs or trials.blocks):
             trials = replace(trials, blocks=trials.sessions)
-        return replace(trials, timed=self.keeps_whole, centred=self.centres_sessions)
+        timed, centred = self.keeps_whole, self.centres_sessions
+        return replace(trials, timed=timed, centred=centred, catches=self.split_version > 4)
 
     def _find(self, listing: Listing) -> list[str]:
         written = listing.columns["image"]

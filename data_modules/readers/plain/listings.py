@@ -56,15 +56,18 @@ class Listing:
         ):
             start = f.read(2**14).lower()
         keys = ["image", "stim_file", *(() if named else (*_TIMES, "session"))]
-        every, errors = (*_COLUMNS, *_TIMES), []
+        every, errors, found = (*_COLUMNS, *_TIMES), [], []
         for key in [key for key in keys if key.encode() in start] or keys[:1]:
             try:
-                lines, columns = read_table(path, key, every, every)
-                break
+                found.append((key, *read_table(path, key, every, every)))
             except InputError as error:
                 errors.append(error)
-        else:
+            # A row whose `trial_type` is "image" can pass for a header, of that alone.
+            if found and len(found[-1][2]) > 1:
+                break
+        if not found:
             raise errors[-1]
+        key, lines, columns = max(found, key=lambda each: (len(each[2]), len(each[1])))
         whole = cls(path, file, lines, columns, lines)
         if (names := columns.get("image", columns.get("stim_file"))) is not None:
             if not columns.keys() & _TIMES:

@@ -10,7 +10,7 @@ import numpy as np
 from data_modules.errors import InputError
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
-from data_modules.readers.plain.table_clocks import by_clock, sorted_by
+from data_modules.readers.plain.table_clocks import by_clock, out_of_order, sorted_by
 
 _JITTER = 0.1
 """The seconds by which a table and the triggers may differ on a gap between trials."""
@@ -205,12 +205,7 @@ def _settled(
             if len(set(zip(shown, codes, strict=True))) == len(set(shown))
         }
     if len(rivals) != 1 and _is_eeglab(recording):
-        raise InputError(
-            f"The onsets in {listing.source} are out of order, and {recording.path.name} "
-            "does not tell when its epochs were recorded. If onsets start anew in each "
-            "run, add a column 'run'. Sort the table by run and onset if the epochs are "
-            "in that order, or remove the onsets if they are in the table's."
-        )
+        raise out_of_order(listing)
     if len(rivals) != 1:
         raise InputError(
             f"The epochs in {recording.path} were reordered after they were cut, so "

@@ -12,6 +12,7 @@ from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.pairing import paired, stated_onsets
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.subject_files import RECORDING, VOLUMES, Part, no_table
+from data_modules.readers.plain.table_clocks import check_unsorted
 from data_modules.splits import VERSION
 
 NO_IMAGE = "events with no image"
@@ -76,6 +77,8 @@ class Source:
         """Those that the file still has, whether or not they showed an image."""
         if self.table and self.epoched:
             return paired(self.listed, self.recording, self._version)
+        if self.kind != RECORDING and self.table and self._version > 4:
+            check_unsorted(self.listed)
         return self.listed
 
     @cached_property

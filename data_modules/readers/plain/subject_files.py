@@ -2,14 +2,15 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from data_modules.errors import InputError, listed
 from data_modules.names import natural
 from data_modules.readers.plain import volumes
-from data_modules.readers.plain.file_names import entity, stem
+from data_modules.readers.plain.file_names import entity, session_of, stem
+from data_modules.splits import VERSION
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +79,11 @@ def _candidates(files: list[Path]) -> list[Path]:
     ]
 
 
-def find_parts(folder: Path) -> list[Part]:
-    """A subject's responses in order of name, each with its table if it has one."""
+def find_parts(folder: Path, version: int = VERSION) -> list[Part]:
+    """A subject's responses in order of name, each with its table if it has one.
+
+    `version` is that of the split's rules, so that a stored run keeps its files.
+    """
     usual = Part(ARRAY, folder / "responses.npy", table := folder / "trials.csv")
     files = list(files_in(folder))
     found = _candidates(files)
@@ -111,11 +115,14 @@ def find_parts(folder: Path) -> list[Part]:
         )
     tables = {file: table_for(file, found) for file in found}
     tasks = {entity(f.name, "task") for f, table in tables.items() if table}
+    if tasks and version > 4:
+        tasks |= {entity(f.name, "task") for f in files if _is_table(f)}
     parts = []
     for file, own in tables.items():
         # A BIDS task with no events at all, such as rest, has no trials.
         if own or not (tasks and entity(file.name, "task") not in {*tasks, None}):
-            own = own or _common_table(file, files, set(tables.values()))
+            usable = (f for f in files if version < 5 or not _is_anothers(f, file, found))
+            own = own or _common_table(file, usable, set(tables.values()))
             parts.append(Part(next(iter(kinds)), file, own))
     return parts
 
@@ -138,7 +145,16 @@ def table_for(file: Path, others: list[Path]) -> Path | None:
     return next(iter(tables), None)
 
 
-def _common_table(file: Path, files: list[Path], taken: set[Path | None]) -> Path | None:
+def _is_anothers(table: Path, file: Path, responses: list[Path]) -> bool:
+    """Whether a table is named for another session than `file`, or another number."""
+    own, theirs = session_of(file), entity(table.name, "ses|session")
+    numbered = responses[1:] and all(stem(p.name).isdecimal() for p in (table, file))
+    return bool(numbered or (own and theirs and own != theirs))
+
+
+def _common_table(
+    file: Path, files: Iterable[Path], taken: set[Path | None]
+) -> Path | None:
     """The one table that is left for a file with none of its own name, if any."""
     free = [
         path

@@ -1,4 +1,4 @@
-"""When saved epochs were recorded, by their tables, where their events do not tell."""
+"""When trials were recorded, by their tables, where their files do not tell."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -63,6 +63,31 @@ def by_clock(
                     f"{doubt} If no epochs overlap, the onsets may also be removed."
                 )
         yield from (rows[own] for own in clocks)
+
+
+def check_unsorted(listing: Listing) -> None:
+    """Refuse rows that their onsets show to be sorted, for a file that has no times."""
+    seconds = listing.seconds(1) if "onset" in listing.columns else None
+    rows = [] if seconds is None else [i for i in listing.shown if np.isfinite(seconds[i])]
+    if seconds is None or not rows or np.ptp(seconds[rows]) <= _LONGEST_TRIAL:
+        return
+    labels = np.array([listing.labels(name) for name in ("session", "run", "block")])
+    parts = _joined(*labels[:, rows])
+    order = parts.argsort(kind="stable")
+    back = ((np.diff(seconds[rows][order]) < 0) & (np.diff(parts[order]) == 0)).sum()
+    images = np.array(listing.columns.get("image", listing.lines))[rows]
+    if back > max(2, len(set(images)) / 2 if sorted_by(images) else len(rows) / 4):
+        raise out_of_order(listing)
+
+
+def out_of_order(listing: Listing) -> InputError:
+    """The error for rows that may be in the responses' order, or in another."""
+    return InputError(
+        f"The onsets in {listing.source} are out of order, and {listing.file.name} does "
+        "not tell when its trials were recorded. If onsets start anew in each run, add a "
+        "column 'run'. Sort the table by run and onset if the responses are in that "
+        "order, or remove the onsets if they are in the table's."
+    )
 
 
 def sorted_by(labels: np.ndarray) -> bool:

@@ -20,7 +20,7 @@ def betas_among(paths: list[Path], alone: bool) -> list[Path]:
         raise InputError(
             f"{paths[0].parent} has only single volumes: {listed(p.name for p in paths)}. "
             "Expected a 4-D file of betas beside the mask. nibabel.concat_images joins "
-            "volumes into one."
+            "volumes into one. List them in the table's order, with beta_2 before beta_10."
         )
     return betas
 

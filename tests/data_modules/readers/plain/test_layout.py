@@ -2,6 +2,7 @@ import pickle
 import unicodedata
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from data_modules import BrainDataModule, InputError
@@ -155,3 +156,70 @@ def test_stored_runs_keep_the_split_that_ignored_a_column_with_gaps(plain):
     expected = BrainDataModule(plain).selection.split
     (plain / "sub-01/trials.csv").write_text("\n".join(["image,run", *rows]))
     assert BrainDataModule(plain, split_version=3).selection.split == expected
+
+
+def write_parts(root, tables):
+    """Arrays of 8 rows by name, each with a table's name, or None, and its columns."""
+    folder = root / "sub-01"
+    for path in folder.iterdir():
+        path.unlink()
+    for seed, (name, (table, columns)) in enumerate(tables.items()):
+        np.save(folder / name, np.random.default_rng(seed).random((8, 3)))
+        if table:
+            pd.DataFrame(columns).to_csv(folder / table, index=False)
+
+
+EIGHT = [f"{i:02d}.png" for i in range(8)]
+
+
+@pytest.mark.parametrize("name", ["ses-{}_{}", "{1}_{0}"])
+def test_a_file_does_not_take_the_table_of_another_session_or_number(plain, name):
+    tables = {
+        name.format(i + 1, "betas"): (name.format(i, "trials") + ".csv", {"image": EIGHT})
+        for i in range(3)
+    }
+    write_parts(plain, tables)
+    with pytest.raises(InputError, match=r"3.*npy needs one table"):
+        Plain(plain).trials("sub-01")
+    assert BrainDataModule(plain, split_version=4).open_layout().trials("sub-01").images
+
+
+def test_a_task_whose_runs_share_a_table_is_read(plain):
+    shared = {"image": 2 * EIGHT, "run": [1] * 8 + [2] * 8}
+    tables = {"task-a_betas.npy": ("task-a_events.csv", {"image": EIGHT})}
+    tables |= {f"task-b_run-{i}_betas.npy": ("task-b_events.csv", shared) for i in (1, 2)}
+    write_parts(plain, tables | {"task-rest_betas.npy": (None, None)})
+    assert Plain(plain).trials("sub-01").images == 3 * EIGHT
+
+
+def test_a_trial_type_called_image_is_no_header(plain):
+    trials = read(plain, "onset,trial_type,stim_file\n1,image,00.png\n5,image,01.png")
+    assert trials.images == ["00.png", "01.png"]
+
+
+@pytest.mark.parametrize(("runs", "named"), [(1, False), (3, True), (6, True), (6, False)])
+def test_a_table_whose_onsets_show_that_it_was_sorted_is_refused(plain, runs, named):
+    random, names = np.random.default_rng(0), [f"{i:02d}.png" for i in range(20)]
+    table = pd.DataFrame(
+        {"image": np.concatenate([random.permutation(names) for _ in range(runs)])}
+    )
+    table["onset"] = 4 * (table.index % 20)
+    if named:
+        table["run"] = table.index // 20
+    assert read(plain, table.to_csv()).images == table.image.tolist()
+    with pytest.raises(InputError, match="Sort the table by run and onset"):
+        read(plain, table.sort_values("image", kind="stable").to_csv())
+    assert BrainDataModule(plain, split_version=4).open_layout().trials("sub-01").images
+
+
+def test_a_catch_image_in_every_run_leaves_the_runs_whole(plain):
+    rows = [(f"{i:02d}.png", i // 4) for i in range(36)] + [("39.png", i) for i in range(9)]
+    read(plain, pd.DataFrame(rows, columns=["image", "run"]).to_csv())
+
+    def torn(**options):
+        split = BrainDataModule(plain, **options).selection.split
+        return len({(run, split[name]) for name, run in rows[:36]}) > 9
+
+    assert not torn()
+    assert torn(split_version=4)
+    assert BrainDataModule(plain, split_by="image").selection.cautions()
