@@ -79,6 +79,7 @@ def compare(study: Study, part: Part) -> Comparison | None:
         if len(own.runs) < planned:
             notes.append(f"{row.label}: only {len(own.runs)} of {planned} runs finished.")
     notes += _test(lines, measured, metrics) if tested else _best(lines)
+    notes += _few_units(measured.values())
     notes += _twins(part.rows) + _cautions(part.rows, outcomes)
     subjects = sorted({subject for own in measured.values() for subject in own.cells})
     if tested and part.published:
@@ -117,8 +118,18 @@ def _test(
                 found.append((line, difference(a, b)))
         for (line, each), p in zip(found, holm([d.p for _, d in found]), strict=True):
             line.differences[metric] = each._replace(p=p)
-    reason = "the subjects, test images or numbers of candidates differ"
+    reason = "the subjects, test images, their blocks or the numbers of candidates differ"
     return [f"No paired test for {listed(unlike)}: {reason}."] if unlike else []
+
+
+def _few_units(rows: Iterable[Measured]) -> list[str]:
+    """Why intervals are wide, where whole runs or blocks are resampled."""
+    tests = (test for row in rows for own in row.images.values() for test in own)
+    fewest = min((len(units) for images, units in tests if units != images), default=None)
+    return [
+        f"A subject's test images lie in as few as {fewest} runs or blocks, which makes "
+        "intervals wide. With --data.folds, all are tested."
+    ] * (fewest is not None and fewest < 8)
 
 
 def _best(lines: Sequence[Line]) -> list[str]:

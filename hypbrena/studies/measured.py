@@ -39,7 +39,7 @@ class Measured:
                     self.chance[subject].append(summary["chance"])
         self.subjects = row.subjects or list(self.cells)
         self.images = {
-            subject: {own.images for _, own in cells.values() if own}
+            subject: {(own.images, own.units) for _, own in cells.values() if own}
             for subject, cells in self.cells.items()
         }
 
@@ -53,8 +53,8 @@ class Measured:
         values = np.mean([[scores[metric] for scores, _ in own] for own in cells], 1)
         if not all(found for own in cells for _, found in own):
             return Sample(values)
-        shifts = [[found.shifts[metric] for _, found in own if found] for own in cells]
         units = frozenset().union(*(found.units for _, found in cells[0] if found))
+        shifts = [[each.among(units, metric) for _, each in own if each] for own in cells]
         return Sample(values, np.mean(shifts, 1), len(units))
 
     def scores(self, metrics: Sequence[str]) -> dict[str, dict[str, Estimate]]:

@@ -39,6 +39,12 @@ class Resampled(NamedTuple):
     units: frozenset[str]
     shifts: Shifts
 
+    def among(self, units: frozenset[str], metric: str) -> np.ndarray:
+        """Its shifts as part of a mean over all `units`, whose bias is corrected later."""
+        return self.shifts[metric] * np.sqrt(
+            unbiased(len(self.units)) / unbiased(len(units))
+        )
+
 
 @lru_cache(maxsize=8)
 def image_weights(names: tuple[str, ...]) -> np.ndarray:
@@ -139,10 +145,9 @@ def pooled(folds: Sequence[Resampled]) -> Resampled:
     images = frozenset[str]().union(*(fold.images for fold in folds))
     units = frozenset[str]().union(*(fold.units for fold in folds))
     sizes = np.array([len(fold.images) for fold in folds])
-    own = np.array([unbiased(len(fold.units)) for fold in folds]) / unbiased(len(units))
-    shares = np.sqrt(min(2, len(folds)) * own) * sizes / sizes.sum()
+    shares = np.sqrt(min(2, len(folds))) * sizes / sizes.sum()
     shifts = {
-        name: shares @ np.stack([fold.shifts[name] for fold in folds])
+        name: shares @ np.stack([fold.among(units, name) for fold in folds])
         for name in folds[0].shifts
     }
     return Resampled(images, units, shifts)

@@ -136,13 +136,13 @@ class Listing:
             self.filled(name)
 
     @property
-    def _clock(self) -> str | None:
+    def clock(self) -> str | None:
         """The column that gives the rows' times."""
         return next((name for name in _TIMES if name in self.columns), None)
 
     def seconds(self, rate: float) -> np.ndarray | None:
         """Each row's time, NaN where that is no number; None if the table has no times."""
-        if not (name := self._clock):
+        if not (name := self.clock):
             return None
         cells = self.columns[name]
         points = any("." in cell and "," not in cell for cell in cells)
@@ -152,7 +152,7 @@ class Listing:
         return values if name == "onset" else values / rate
 
     def _at(self, row: int | np.integer) -> str:
-        return f"{self.source}, line {self.lines[row]}: the {self._clock}"
+        return f"{self.source}, line {self.lines[row]}: the {self.clock}"
 
     def samples(self, rate: float) -> np.ndarray:
         """Each row's time as a sample at `rate`."""
@@ -161,7 +161,7 @@ class Listing:
                 f"{self.source} has no column named 'onset', which the continuous "
                 f"recording {self.file.name} needs. Add one, in seconds from its start."
             )
-        cells, values = self.filled(str(self._clock)), (seconds * rate).round()
+        cells, values = self.filled(str(self.clock)), (seconds * rate).round()
         known = np.abs(values) < 2**40
         for row in np.flatnonzero(~known & (np.array(cells) != ""))[:1]:
             fault(f"{self._at(row)} is '{cells[row]}'. Write a plain number, such as 12.5.")
@@ -180,7 +180,7 @@ class Listing:
         """Refuse the rows' `onsets` if one is after the recording's end."""
         for row in np.flatnonzero(onsets > samples)[:1]:
             raise InputError(
-                f"{self._at(row)} is {self.columns[str(self._clock)][row]}, but "
+                f"{self._at(row)} is {self.columns[str(self.clock)][row]}, but "
                 f"{self.file.name} ends after {samples / rate:g} s ({samples:,} samples). "
                 "Give onsets in seconds from the start of that recording."
             )

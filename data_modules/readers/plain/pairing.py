@@ -75,9 +75,16 @@ def _is_eeglab(recording: Recording) -> bool:
 
 def _evenly_spaced(recording: Recording) -> bool:
     """Such events were made up if they fit no reading, as `EpochsArray`'s are."""
-    gaps = np.diff(np.sort(recording.header.events[:, 0]))
-    # Dropping or joining epochs leaves holes in their numbers.
-    return len(set(gaps)) < 2 or bool(np.median(gaps) == 1)
+    return len(set(_gaps(recording))) < 2 or numbered(recording)
+
+
+def numbered(recording: Recording) -> bool:
+    """Whether its events count the epochs. Dropping or joining some leaves holes."""
+    return bool(len(gaps := _gaps(recording)) and np.median(gaps) == 1)
+
+
+def _gaps(recording: Recording) -> np.ndarray:
+    return np.diff(np.sort(recording.header.events[:, 0]))
 
 
 def _as_recorded(

@@ -9,7 +9,7 @@ from data_modules.errors import InputError, listed, reading
 from data_modules.readers.plain import volumes
 from data_modules.readers.plain.clocks import onsets_in
 from data_modules.readers.plain.listings import Listing
-from data_modules.readers.plain.pairing import paired, stated_onsets
+from data_modules.readers.plain.pairing import numbered, paired, stated_onsets
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.subject_files import RECORDING, VOLUMES, Part, no_table
 from data_modules.readers.plain.table_clocks import check_unsorted
@@ -102,7 +102,10 @@ class Source:
         They are NaN unless the file lacks real times, and the table has them.
         """
         stated = None
-        if self.epoched and (self.table or self._version > 4):
+        # The metadata's times may mean anything, so they never replace real events.
+        if self.epoched and (
+            self.table or (self._version > 4 and numbered(self.recording))
+        ):
             stated = stated_onsets(self.events, self.recording, self._version)
         if stated is None:
             return np.full((len(self.trials.lines), 3), np.nan)

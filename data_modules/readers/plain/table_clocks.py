@@ -21,8 +21,8 @@ _SLOWEST = 40
 _LONGEST_TRIAL = 5
 """Onsets that all lie within so many seconds count from their own trial's start."""
 
-_SHORTEST_RUN = 20
-"""Onsets that step back more often than once in so many rows were sorted or shuffled."""
+_SHORTEST_RUN = 8
+"""Onsets that step back more often than once in so many images were sorted or shuffled."""
 
 Rows = np.ndarray
 
@@ -47,7 +47,7 @@ def by_clock(
             each.labels("block"), each.columns.get("image", each.lines), strict=True
         )
         about += ((number, block, image) for block, image in shown)
-        tables += [each.source] * len(runs)
+        tables += [f"column '{each.clock}' of {each.source}"] * len(runs)
     groups = defaultdict(list)
     for row in np.flatnonzero(np.isfinite(seconds)):
         groups[names[row]].append(row)
@@ -59,8 +59,8 @@ def by_clock(
             clocks, doubt = _clocks(seconds[rows], *labels[:, rows])
             if doubt and strict:
                 raise InputError(
-                    f"The onsets in {tables[rows[0]]} cannot tell which epochs overlap: "
-                    f"{doubt} If no epochs overlap, the onsets may also be removed."
+                    f"The {tables[rows[0]]} cannot tell which epochs overlap: {doubt} If "
+                    "no epochs overlap, that column may also be removed."
                 )
         yield from (rows[own] for own in clocks)
 
@@ -106,6 +106,11 @@ def _gaps(seconds: np.ndarray, parts: np.ndarray) -> np.ndarray:
     return np.diff(seconds[order])[parts[order][1:] == parts[order][:-1]]
 
 
+def _rhythmic(gaps: np.ndarray) -> bool:
+    """Whether the gaps are alike to a screen's frame or two, apart from some pauses."""
+    return bool(np.ptp(np.quantile(gaps, [0.1, 0.7])) <= 2 * FASTEST)
+
+
 def _clocks(
     seconds: np.ndarray, files: np.ndarray, blocks: np.ndarray, images: np.ndarray
 ) -> tuple[list[Rows], str]:
@@ -116,8 +121,9 @@ def _clocks(
     the clocks are the largest parts that are no denser than the smallest.
     """
     whole, parts = np.zeros(len(seconds), int), _joined(files, blocks)
-    restarts = np.r_[False, (np.diff(seconds) < 0) & (np.diff(parts) == 0)]
-    as_recorded = restarts.sum() * _SHORTEST_RUN <= len(seconds) and not sorted_by(images)
+    back = (np.diff(seconds) < 0) & (files[1:] == files[:-1])
+    restarts = np.r_[False, back & (np.diff(parts) == 0)]
+    as_recorded = back.sum() * _SHORTEST_RUN <= (images[1:] != images[:-1]).sum()
     runs = (restarts & as_recorded).cumsum()
     runs -= np.maximum.accumulate(runs * np.r_[True, files[1:] != files[:-1]])
     smallest = _joined(parts, runs)
@@ -130,12 +136,14 @@ def _clocks(
         if counting or np.ptp(seconds) <= _LONGEST_TRIAL:
             return [], ""
         return [], (
-            f"{(gaps <= FASTEST).sum():,} lie within {FASTEST} s of another. Give them "
-            "unrounded, and add a column 'run' if they start anew in each run."
+            f"{(gaps <= FASTEST).sum():,} times lie within {FASTEST} s of another. Give "
+            "them unrounded, and add a column 'run' if they start anew in each run."
         )
     closest, together = DENSER * gaps[gaps > FASTEST].min(), _gaps(seconds, whole)
     # Parts with their own images may take turns, so that each is sparser than their sum.
-    if len(set(zip(images, smallest, strict=True))) == len(set(images)):
+    # Those with a rhythm that their sum lacks do not.
+    own_images = len(set(zip(images, smallest, strict=True))) == len(set(images))
+    if own_images and (_rhythmic(together) or not _rhythmic(gaps)):
         closest = min(closest, max(FASTEST, np.median(together) / 10))
     chosen = next(
         each
@@ -143,7 +151,7 @@ def _clocks(
         if (_gaps(seconds, each) < closest).sum() <= (gaps < closest).sum()
     )
     order, usual = chosen.argsort(kind="stable"), np.median(_gaps(seconds, chosen))
-    doubt = f"they are about {usual:,.0f} s apart. Give them in seconds."
+    doubt = f"its times are about {usual:,.0f} s apart. Give them in seconds."
     clocks = np.split(order, 1 + np.flatnonzero(np.diff(chosen[order])))
     return clocks, doubt if usual > _SLOWEST else ""
 
@@ -154,7 +162,7 @@ def _in_version_4(seconds: np.ndarray, parts: np.ndarray) -> list[Rows]:
     inner, gaps = steps[parts[1:] == parts[:-1]], np.diff(np.sort(seconds))
     if not (onward := inner[inner > FASTEST]).size:
         return []
-    shuffled = (inner < 0).sum() * _SHORTEST_RUN > len(rows)
+    shuffled = (inner < 0).sum() * 20 > len(rows)
     if np.quantile(gaps, 0.05) > FASTEST if shuffled else gaps.min() > 0.6 * onward.min():
         return [rows]
     ordered = np.quantile(steps, 0.25) > FASTEST

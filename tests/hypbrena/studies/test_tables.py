@@ -18,7 +18,9 @@ from hypbrena.runs.folder import Run
 from hypbrena.studies import published, table_files
 from hypbrena.studies.comparison import MEAN, compare, compare_runs
 from hypbrena.studies.folder import Part, Row, Study
+from hypbrena.studies.measured import Measured
 from hypbrena.studies.spec import packaged, read_spec
+from hypbrena.studies.statistics import unbiased
 from hypbrena.studies.tables import Table, tables
 
 TOP1 = "brain_to_image_top1"
@@ -110,6 +112,21 @@ def test_a_runs_blocks_are_resampled_whole(tmp_path):
     for units in (200, 10):
         low, high = stats.binomtest(units // 2, units).proportion_ci(method="wilson")
         assert 0.95 < width(units) / (high - low) < 1.2
+
+
+def test_subjects_with_blocks_of_their_own_each_add_their_variance(tmp_path):
+    runs = [write_run(tmp_path / s, 100, s) for s in ("sub-01", "sub-02", "sub-03")]
+    for run in runs:
+        with np.load(path := Run(run).scores(run.name)) as stored:
+            arrays = dict(stored)
+        np.savez(path, **arrays, units=[f"{run.name}{i // 100}" for i in range(200)])
+    row = Row("", runs)
+    outcomes = {run: Run(run).read(Run(run).results) for run in runs}
+    _, shifts, units = Measured(row, outcomes, "test").sample(TOP1, MEAN)
+    # Each subject has one block that is all right, and one that is all wrong.
+    expected = stats.sem([0, 1]) ** 2 / 3
+    assert unbiased(units) * shifts.var() == pytest.approx(expected, rel=0.1)
+    assert "as few as 2 runs or blocks" in compared(tmp_path, row).notes[0]
 
 
 def test_each_subject_has_the_chance_of_its_own_gallery(tmp_path):

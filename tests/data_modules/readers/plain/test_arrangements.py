@@ -162,3 +162,35 @@ def test_it_is_said_if_there_are_no_onsets_to_check(stream, numbered):
     stream.write("a-epo.fif", stream.rows, onset=stream.onset)
     layout = BrainDataModule(stream.root).open_layout()
     assert "onsets" not in layout.describe("sub-01")["source"]
+
+
+def test_the_metadata_never_replaces_real_events_with_an_exact_rhythm(stream):
+    stream.samples = 25 * stream.rows
+    epochs = stream.epochs(stream.rows, real=True)
+    epochs.metadata = pd.DataFrame({"image": stream.names, "onset": stream.rows})
+    save(epochs, stream.root / "sub-01/a-epo.fif")
+    assert stream.read() == EXACT
+
+
+@pytest.mark.parametrize("in_a_row", [1, 3])
+def test_short_runs_and_repeats_in_a_row_may_restart_the_clock(stream, in_a_row):
+    stream = Stream(stream.root, blocks=6 * in_a_row)
+    stream.names = [stream.names[row // in_a_row] for row in stream.rows]
+    stream.shown = stream.shown[stream.rows // in_a_row]
+    run = stream.rows // (12 * in_a_row)
+    starts = stream.onset[:: 12 * in_a_row] - [0, 0.05, 0.11]
+    stream.write("a-epo.fif", stream.rows, onset=stream.onset - starts[run])
+    assert stream.read() == EXACT
+
+
+def test_recordings_with_their_own_images_and_one_rhythm_are_apart(stream):
+    stream.samples = 70 * stream.rows
+    for name, start, own in (("a", 0, stream.shown < 3), ("b", 0.2, stream.shown >= 3)):
+        stream.write(f"{name}-epo.fif", stream.rows[own], onset=start + 0.7 * own.cumsum())
+    assert stream.read() == EXACT
+
+
+def test_shuffled_rows_have_the_clocks_of_their_blocks(stream):
+    order = np.random.default_rng(0).permutation(stream.rows)
+    stream.write("a-epo.fif", order, onset=stream.restarting, block=stream.block)
+    assert stream.read() == EXACT
