@@ -49,6 +49,16 @@ def whole_groups(
     return {name: name for name in pool}, "image"
 
 
+def tied(table: Trials, images: Sequence[str]) -> list[str]:
+    """For each image, the first of those that runs, or else blocks, tie it to.
+
+    If one group would hold most images, as when runs share theirs, each stands alone.
+    """
+    tables = [replace(table, timed=True, concepts=None)]
+    first, _ = whole_groups(tables, images, Limits(0.7))
+    return [first[name] for name in images]
+
+
 def caution(
     table: Trials, sides: Sequence[str], stated: bool, limits: Limits
 ) -> str | None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,7 @@ import numpy as np
 
 from data_modules import BrainDataModule
 from data_modules.files import atomic
-from data_modules.readers.base import Trials
-from data_modules.splits.groups import Limits, whole_groups
+from data_modules.splits.groups import tied
 from hypbrena.runs.folder import FORMAT, Run
 from hypbrena.significance import Gallery, auc_gains, p_value, two_way_gains
 from hypbrena.tasks import Evaluation
@@ -29,7 +27,7 @@ def record_test(run: Run, evaluation: Evaluation, data: BrainDataModule) -> dict
                 scores=scores.numpy(force=True),
                 images=(images := np.array(data.image_names)[rows]),
                 blocks=_blocks(data, subject, images.tolist()),
-                units=_units(data.selection.tables[subject], images.tolist()),
+                units=tied(data.selection.tables[subject], images.tolist()),
                 simulated=data.simulated,
                 format=FORMAT,
                 **labels,  # type: ignore[arg-type]
@@ -48,16 +46,6 @@ def _blocks(data: BrainDataModule, subject: str, images: Sequence[str]) -> list[
             places[image].add(part)
     numbers: dict[frozenset[object], int] = {}
     return [numbers.setdefault(frozenset(places[name]), len(numbers)) for name in images]
-
-
-def _units(table: Trials, images: Sequence[str]) -> list[str]:
-    """For each image, the first of those that runs, or else blocks, tie it to.
-
-    If one group would hold most images, as when runs share theirs, each stands alone.
-    """
-    tables = [replace(table, timed=True, concepts=None)]
-    first, _ = whole_groups(tables, images, Limits(0.7))
-    return [first[name] for name in images]
 
 
 def permutation_test(folds: Sequence[Run], subjects: Iterable[str]) -> float:
