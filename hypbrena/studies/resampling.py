@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_modules.errors import reading
-from hypbrena.n_way import TOP_K, top_k
+from hypbrena.ranking import accuracies, chance, ranks
 from hypbrena.runs.folder import Run
 from hypbrena.significance import two_way_gains
 from hypbrena.studies.statistics import unbiased
@@ -57,15 +57,11 @@ def image_weights(names: tuple[str, ...]) -> np.ndarray:
 
 def image_values(scores: np.ndarray, n_way: int) -> dict[str, np.ndarray]:
     """Each image's part in `NWayRetrieval`'s scores, whose mean they are."""
-    right, others = scores.diagonal(), len(scores) - 1
-    beats = scores >= right[:, None]
-    rivals = {"brain_to_image": beats.sum(1), "image_to_brain": (scores >= right).sum(0)}
-    hits = dict(zip(TOP_K, top_k(others, n_way), strict=True))
-    values: dict[str, np.ndarray] = {}
-    for direction, own in rivals.items():
-        values |= {f"{direction}_top{k}": hits[k][own - 1] for k in TOP_K}
+    found = ranks(scores)
+    values = dict(zip(chance(n_way), accuracies(found, n_way, 0), strict=True))
     # Two-way accuracy is a mean over pairs, in which an image is also a distractor.
-    lost = (beats.sum(1) + beats.sum(0) - 2) / others
+    as_rival = (scores >= scores.diagonal()[:, None]).sum(0)
+    lost = (found[0] + as_rival - 2) / (len(scores) - 1)
     return values | {"two_way": 1 - lost + lost.mean() / 2}
 
 

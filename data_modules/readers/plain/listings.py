@@ -109,9 +109,14 @@ class Listing:
         return replace(self, lines=[self.lines[i] for i in rows], columns=columns)
 
     @property
+    def images(self) -> Sequence[str | int]:
+        """Each row's image, or its line if the table names none."""
+        return self.columns.get("image", self.lines)
+
+    @property
     def shown(self) -> list[int]:
         """The rows that showed an image."""
-        return [i for i, x in enumerate(self.columns.get("image", self.lines)) if x]
+        return [i for i, x in enumerate(self.images) if x]
 
     def filled(self, name: str) -> list[str]:
         """A column that may have no gaps; empty if there is no such column."""

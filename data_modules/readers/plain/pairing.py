@@ -148,7 +148,7 @@ def _by_name(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
 
 def _by_code(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
     """That a sorted table's images are not where event codes with their counts are."""
-    listed = np.array(listing.columns.get("image", listing.lines))
+    listed = np.array(listing.images)
     images, codes = listed[rows], recording.header.events[:, 2]
     ours, theirs, both = (
         sorted(Counter(each).values())
@@ -198,7 +198,7 @@ def _settled(
 ) -> np.ndarray:
     """The first reading, unless the same rows in another order fit as well."""
     first, codes = fitting[0], recording.header.events[:, 2]
-    images = np.array(listing.columns.get("image", listing.lines))
+    images = np.array(listing.images)
     rivals = {
         tuple(images[rows]): rows
         for rows in reversed(fitting)

@@ -115,13 +115,14 @@ def find_parts(folder: Path, version: int = VERSION) -> list[Part]:
         )
     tables = {file: table_for(file, found) for file in found}
     tasks = {entity(f.name, "task") for f, table in tables.items() if table}
+    every = list(filter(_is_table, files))
     if tasks and version > 4:
-        tasks |= {entity(f.name, "task") for f in files if _is_table(f)}
+        tasks |= {entity(table.name, "task") for table in every}
     parts = []
     for file, own in tables.items():
         # A BIDS task with no events at all, such as rest, has no trials.
         if own or not (tasks and entity(file.name, "task") not in {*tasks, None}):
-            usable = (f for f in files if version < 5 or not _is_anothers(f, file, found))
+            usable = (t for t in every if version < 5 or not _is_anothers(t, file, found))
             own = own or _common_table(file, usable, set(tables.values()))
             parts.append(Part(next(iter(kinds)), file, own))
     return parts
@@ -153,12 +154,12 @@ def _is_anothers(table: Path, file: Path, responses: list[Path]) -> bool:
 
 
 def _common_table(
-    file: Path, files: Iterable[Path], taken: set[Path | None]
+    file: Path, tables: Iterable[Path], taken: set[Path | None]
 ) -> Path | None:
     """The one table that is left for a file with none of its own name, if any."""
     free = [
         path
-        for path in filter(_is_table, files)
+        for path in tables
         if path not in taken
         and path.parent in file.parents
         and all(

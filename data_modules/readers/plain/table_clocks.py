@@ -43,9 +43,7 @@ def by_clock(
         sessions = each.labels("session", session_of(each.file))
         runs = each.labels("run", entity(each.file.name, "run"))
         names += zip(sessions, runs, strict=True)
-        shown = zip(
-            each.labels("block"), each.columns.get("image", each.lines), strict=True
-        )
+        shown = zip(each.labels("block"), each.images, strict=True)
         about += ((number, block, image) for block, image in shown)
         tables += [f"column '{each.clock}' of {each.source}"] * len(runs)
     groups = defaultdict(list)
@@ -67,15 +65,16 @@ def by_clock(
 
 def check_unsorted(listing: Listing) -> None:
     """Refuse rows that their onsets show to be sorted, for a file that has no times."""
-    seconds = listing.seconds(1) if "onset" in listing.columns else None
-    rows = [] if seconds is None else [i for i in listing.shown if np.isfinite(seconds[i])]
-    if seconds is None or not rows or np.ptp(seconds[rows]) <= _LONGEST_TRIAL:
+    if listing.clock != "onset" or (seconds := listing.seconds(1)) is None:
+        return
+    rows = [i for i in listing.shown if np.isfinite(seconds[i])]
+    if not rows or np.ptp(seconds[rows]) <= _LONGEST_TRIAL:
         return
     labels = np.array([listing.labels(name) for name in ("session", "run", "block")])
     parts = _joined(*labels[:, rows])
     order = parts.argsort(kind="stable")
     back = ((np.diff(seconds[rows][order]) < 0) & (np.diff(parts[order]) == 0)).sum()
-    images = np.array(listing.columns.get("image", listing.lines))[rows]
+    images = np.array(listing.images)[rows]
     if back > max(2, len(set(images)) / 2 if sorted_by(images) else len(rows) / 4):
         raise out_of_order(listing)
 
