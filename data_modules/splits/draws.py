@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from data_modules.errors import fault, listed
 from data_modules.readers.base import SPLITS, UNUSED, Trials
-from data_modules.splits import VERSION
+from data_modules.splits import VERSION, Since
 from data_modules.splits.groups import TEST, VALIDATION, whole_groups
 
 FEWEST_DRAWN = 8
@@ -76,7 +76,7 @@ def draw(
         order = shuffled(set().union(*party), side, shares.seed)
         return _take(party, order, fraction, fewest)
 
-    if unit == "image" or shares.version == 1:
+    if unit == "image" or shares.version < Since.SHARED_GROUPS:
         drawn = [name for own in seen for name in take([own])]
     else:
         groups = {group[name] for name in take(seen)}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from data_modules.errors import InputError
 from data_modules.readers.base import Trials
 from data_modules.readers.tables import NO_VALUE
+from data_modules.splits import Since
 from data_modules.splits.draws import Shares, check_sizes, split_images
 from data_modules.splits.folds import Folds, fold_limits, image_fold, run_sides
 from data_modules.splits.groups import TEST, VALIDATION, Limits, whole_groups
@@ -56,12 +57,13 @@ def plan(
 
     Images keep the sides that an earlier run drew for them, which `kept` has.
     """
-    if shares.version > 1:
+    if shares.version >= Since.SHARED_GROUPS:
         tables = {subject: _with_own_concepts(table) for subject, table in tables.items()}
     stated = any(table.splits for table in tables.values())
 
     def party(limits: Limits, stated: bool) -> Mapping[str, Trials]:
-        alone = shares.version > 2 and _torn_by_others(tables, chosen, limits, stated)
+        may_differ = shares.version >= Since.OWN_SPLITS
+        alone = may_differ and _torn_by_others(tables, chosen, limits, stated)
         return {subject: tables[subject] for subject in chosen} if alone else tables
 
     if folds:

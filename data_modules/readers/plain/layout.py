@@ -31,7 +31,7 @@ from data_modules.readers.plain.subject_files import (
     find_parts,
     kind_of,
 )
-from data_modules.splits import VERSION
+from data_modules.splits import VERSION, Since
 
 
 class Plain(Layout):
@@ -87,7 +87,7 @@ class Plain(Layout):
         check_shared(sources)
         listings = [source.trials for source in sources]
         trials = as_trials(listings, self._find, "1")
-        if self.split_version > 3:
+        if self.split_version >= Since.PARTIAL_GROUPS:
             for listing in listings:
                 listing.check_groups()
         else:
@@ -98,7 +98,8 @@ class Plain(Layout):
         if offsets and len(sizes) > 1 and not (trials.runs or trials.blocks):
             trials = replace(trials, blocks=trials.sessions)
         timed, centred = self.keeps_whole, self.centres_sessions
-        return replace(trials, timed=timed, centred=centred, catches=self.split_version > 4)
+        catches = self.split_version >= Since.CATCH_IMAGES
+        return replace(trials, timed=timed, centred=centred, catches=catches)
 
     def _find(self, listing: Listing) -> list[str]:
         written = listing.columns["image"]
@@ -226,7 +227,8 @@ class Plain(Layout):
                 faults += np.array(reasons)[rows].tolist()
             starts = origins([source.recording for source in sources], spans)
             placed = np.concatenate(list(map(np.add, spans, starts)))
-            if self.split_version > 3 and (cut := self.intake(subject).cut):
+            checked = self.split_version >= Since.STATED_ONSETS
+            if checked and (cut := self.intake(subject).cut):
                 stated = np.concatenate([each.stated_times(cut.times) for each in sources])
                 tables = [source.trials for source in sources]
                 placed = as_stated(placed, tables, stated, cut.rate, self.split_version)

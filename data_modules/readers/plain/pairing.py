@@ -11,6 +11,7 @@ from data_modules.errors import InputError
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.table_clocks import by_clock, out_of_order, sorted_by
+from data_modules.splits import Since
 
 _JITTER = 0.1
 """The seconds by which a table and the triggers may differ on a gap between trials."""
@@ -40,7 +41,7 @@ def paired(listing: Listing, recording: Recording, version: int) -> Listing:
             late = [""] * len(readings)
     if not readings:
         return listing
-    checks = [_by_name, _by_code] if version > 4 else [_by_name]
+    checks = [_by_name, _by_code] if version >= Since.SORTED_TABLES else [_by_name]
     objections = [
         next(filter(None, (check(listing, recording, rows) for check in checks)), no)
         for rows, no in zip(readings, late, strict=True)
@@ -181,7 +182,8 @@ def _by_time(
         cells = np.array(listing.columns[name])[rows]
         changed = cells[1:] != cells[:-1]
         # In a table sorted by image, nearly every row has another run than the last.
-        if version < 5 or changed.sum() < max(len(set(cells)), len(cells) / 2):
+        in_runs = changed.sum() < max(len(set(cells)), len(cells) / 2)
+        if in_runs or version < Since.SORTED_TABLES:
             wrong &= ~(onward & changed)
     if not wrong.any():
         return ""

@@ -13,7 +13,7 @@ from data_modules.readers.plain.pairing import numbered, paired, stated_onsets
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.subject_files import RECORDING, VOLUMES, Part, no_table
 from data_modules.readers.plain.table_clocks import check_unsorted
-from data_modules.splits import VERSION
+from data_modules.splits import VERSION, Since
 
 NO_IMAGE = "events with no image"
 
@@ -77,7 +77,7 @@ class Source:
         """Those that the file still has, whether or not they showed an image."""
         if self.table and self.epoched:
             return paired(self.listed, self.recording, self._version)
-        if self.kind != RECORDING and self.table and self._version > 4:
+        if self.kind != RECORDING and self.table and self._version >= Since.SORTED_TABLES:
             check_unsorted(self.listed)
         return self.listed
 
@@ -104,7 +104,8 @@ class Source:
         stated = None
         # The metadata's times may mean anything, so they never replace real events.
         if self.epoched and (
-            self.table or (self._version > 4 and numbered(self.recording))
+            self.table
+            or (self._version >= Since.SORTED_TABLES and numbered(self.recording))
         ):
             stated = stated_onsets(self.events, self.recording, self._version)
         if stated is None:

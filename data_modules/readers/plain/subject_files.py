@@ -10,7 +10,7 @@ from data_modules.errors import InputError, listed
 from data_modules.names import natural
 from data_modules.readers.plain import volumes
 from data_modules.readers.plain.file_names import entity, session_of, stem
-from data_modules.splits import VERSION
+from data_modules.splits import VERSION, Since
 
 log = logging.getLogger(__name__)
 
@@ -116,13 +116,14 @@ def find_parts(folder: Path, version: int = VERSION) -> list[Part]:
     tables = {file: table_for(file, found) for file in found}
     tasks = {entity(f.name, "task") for f, table in tables.items() if table}
     every = list(filter(_is_table, files))
-    if tasks and version > 4:
+    careful = version >= Since.OWN_TABLES
+    if tasks and careful:
         tasks |= {entity(table.name, "task") for table in every}
     parts = []
     for file, own in tables.items():
         # A BIDS task with no events at all, such as rest, has no trials.
         if own or not (tasks and entity(file.name, "task") not in {*tasks, None}):
-            usable = (t for t in every if version < 5 or not _is_anothers(t, file, found))
+            usable = (t for t in every if not (careful and _is_anothers(t, file, found)))
             own = own or _common_table(file, usable, set(tables.values()))
             parts.append(Part(next(iter(kinds)), file, own))
     return parts

@@ -8,6 +8,7 @@ import numpy as np
 from data_modules.errors import InputError
 from data_modules.readers.plain.file_names import entity, session_of
 from data_modules.readers.plain.listings import Listing
+from data_modules.splits import Since
 
 FASTEST = 0.015
 """Events within so many seconds of each other are numbers, not onsets."""
@@ -51,7 +52,7 @@ def by_clock(
         groups[names[row]].append(row)
     labels = np.array(about, str).T
     for rows in map(np.array, groups.values()):
-        if version < 5:
+        if version < Since.SORTED_TABLES:
             clocks = _in_version_4(seconds[rows], _joined(*labels[:2, rows]))
         else:
             clocks, doubt = _clocks(seconds[rows], *labels[:, rows])
