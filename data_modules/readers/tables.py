@@ -21,13 +21,17 @@ _CONTROL = re.compile(r"[\0-\x08\n-\x1f]")
 
 
 def read_table(
-    path: Path, key: str, optional: Sequence[str] = (), may_be_empty: Sequence[str] = ()
+    path: Path,
+    key: str,
+    optional: Sequence[str] = (),
+    may_be_empty: Sequence[str] = (),
+    instead: Sequence[str] = (),
 ) -> tuple[list[int], dict[str, list[str]]]:
     """Read the column `key` and those of `optional` that the table has.
 
-    The header is the row that names `key` and the most of `optional`, with any of the
-    usual separators, in any letter case, singular or plural. Rows above it, empty rows
-    and spaces around cells are ignored.
+    The header is the row that names `key`, or one of `optional` that will do `instead`,
+    and the most of `optional`: with any of the usual separators, in any letter case,
+    singular or plural. Rows above it, empty rows and spaces around cells are ignored.
 
     Returns:
         Each row's line number, and the columns by name. No cell is empty, except in the
@@ -36,7 +40,7 @@ def read_table(
     lines: list[int] = []
     with reading(path, "a table in UTF-8", "Save it as CSV UTF-8."):
         text = _text(path)
-        separator, header_line, header = _find_header(path, text, key, optional)
+        separator, header_line, header = _find_header(path, text, (key, *instead), optional)
         places = _places(path, header, (key, *optional))
         columns: dict[str, list[str]] = {name: [] for name in places}
         below = islice(io.StringIO(text), header_line, None)
@@ -97,7 +101,7 @@ def _text(path: Path) -> str:
 
 
 def _find_header(
-    path: Path, text: str, key: str, optional: Sequence[str]
+    path: Path, text: str, keys: Sequence[str], optional: Sequence[str]
 ) -> tuple[str, int, list[str]]:
     """The separator, the header's line number and its titles in lower case."""
     lines = list(islice(io.StringIO(text), TITLE_ROWS))
@@ -106,17 +110,22 @@ def _find_header(
         for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             titles = [cell.strip().casefold() for cell in cells]
-            if _named(titles, key):
+            if any(_named(titles, key) for key in keys):
                 candidates.append((separator, number, titles))
     if not candidates:
         raise InputError(
-            f"{path} has no column named '{key}'. It starts with "
+            f"{path} has no column named '{keys[0]}'. It starts with "
             f"{listed(repr(line.strip()[:60]) for line in lines[:2])}. Add a header row "
             "that names the columns, separated by commas, semicolons or tabs, in UTF-8."
         )
     return max(
         candidates,
-        key=lambda each: (sum(bool(_named(each[2], n)) for n in optional), key in each[2]),
+        key=lambda each: (
+            sum(bool(_named(each[2], name)) for name in optional),
+            # A title such as "Session,1" is less like a header.
+            not any(map(str.isdecimal, each[2])),
+            any(key in each[2] for key in keys),
+        ),
     )
 
 

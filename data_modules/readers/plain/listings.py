@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from data_modules.errors import InputError, fault, reading
+from data_modules.errors import InputError, fault
 from data_modules.readers.base import UNUSED, Trials
 from data_modules.readers.plain.file_names import entity, label, naming, session_of, stem
 from data_modules.readers.tables import read_table, report_empty
@@ -50,29 +50,14 @@ class Listing:
     @classmethod
     def read(cls, path: Path, file: Path, named: bool = True) -> Self:
         """The table's rows for `file`. Unless `named`, onsets or sessions will do."""
-        with (
-            reading(path, "a table in UTF-8", "Save it as CSV UTF-8."),
-            path.open("rb") as f,
-        ):
-            start = f.read(2**14).lower()
-        keys = ["image", "stim_file", *(() if named else (*_TIMES, "session"))]
-        every, errors, found = (*_COLUMNS, *_TIMES), [], []
-        for key in [key for key in keys if key.encode() in start] or keys[:1]:
-            try:
-                found.append((key, *read_table(path, key, every, every)))
-            except InputError as error:
-                errors.append(error)
-            # A row whose `trial_type` is "image" can pass for a header, of that alone.
-            if found and len(found[-1][2]) > 1:
-                break
-        if not found:
-            raise errors[-1]
-        key, lines, columns = max(found, key=lambda each: (len(each[2]), len(each[1])))
+        instead = ("stim_file", *(() if named else (*_TIMES, "session")))
+        every = (*_COLUMNS, *_TIMES)
+        lines, columns = read_table(path, "image", every, every, instead)
         whole = cls(path, file, lines, columns, lines)
-        if (names := columns.get("image", columns.get("stim_file"))) is not None:
+        if (key := "image" if "image" in columns else "stim_file") in columns:
             if not columns.keys() & _TIMES:
                 whole.filled(key)
-            columns["image"] = ["" if name.casefold() == "n/a" else name for name in names]
+            columns["image"] = ["" if x.casefold() == "n/a" else x for x in columns[key]]
         return whole if whole.named_after_file else whole._own_rows()
 
     @classmethod

@@ -55,3 +55,12 @@ def test_the_limits(tmp_path):
         file.truncate(tables.MOST_BYTES + 1)
     with pytest.raises(InputError, match="bytes; the limit is 200,000,000"):
         read_table(tmp_path / "a.csv", "image")
+
+
+@pytest.mark.parametrize("title", ["", "Session,1\n", "Image,2\n"])
+@pytest.mark.parametrize("key", ["image", "stim_file"])
+def test_neither_a_title_nor_a_row_passes_for_the_header(tmp_path, title, key):
+    path, others = tmp_path / "a.csv", ("stim_file", "session")
+    path.write_text(f"{title}trial_type,{key}\nimage,a.png\nimage,b.png\n")
+    _, columns = read_table(path, "image", ("image", *others), instead=others)
+    assert columns == {key: ["a.png", "b.png"]}
