@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hypbrena.studies.folder import Row
-from hypbrena.studies.resampling import Resampled, resample
+from hypbrena.studies.resampling import Resampled, over_subjects, resample
 from hypbrena.studies.statistics import Estimate, Sample, estimate
 
 MEAN = "mean"
@@ -45,7 +45,7 @@ class Measured:
 
     def sample(self, metric: str, column: str) -> Sample | None:
         """Over the seeds that all of the column's subjects have finished."""
-        subjects = self.subjects if column == MEAN else [column]
+        subjects = sorted(self.subjects) if column == MEAN else [column]
         seeds = sorted(set.intersection(*(set(self.cells.get(s, ())) for s in subjects)))
         if not seeds:
             return None
@@ -53,9 +53,7 @@ class Measured:
         values = np.mean([[scores[metric] for scores, _ in own] for own in cells], 1)
         if not all(found for own in cells for _, found in own):
             return Sample(values)
-        units = frozenset().union(*(found.units for _, found in cells[0] if found))
-        shifts = [[each.among(units, metric) for _, each in own if each] for own in cells]
-        return Sample(values, np.mean(shifts, 1), len(units))
+        return over_subjects(values, [[x for _, x in own if x] for own in cells], metric)
 
     def scores(self, metrics: Sequence[str]) -> dict[str, dict[str, Estimate]]:
         columns = [*self.cells, MEAN]

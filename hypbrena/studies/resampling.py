@@ -18,7 +18,7 @@ from data_modules.errors import reading
 from hypbrena.ranking import accuracies, chance, ranks
 from hypbrena.runs.folder import Run
 from hypbrena.significance import two_way_gains
-from hypbrena.studies.statistics import unbiased
+from hypbrena.studies.statistics import Sample, unbiased
 
 REPLICATES = 1000
 
@@ -33,11 +33,13 @@ class Resampled(NamedTuple):
         images: The images' names.
         units: Those that have a weight of their own: one for each block, or all.
         shifts: The scores' shifts.
+        by_image: The same with a weight for each image, and free of bias.
     """
 
     images: frozenset[str]
     units: frozenset[str]
     shifts: Shifts
+    by_image: Shifts
 
     def among(self, units: frozenset[str], metric: str) -> np.ndarray:
         """Its shifts as part of a mean over all `units`, whose bias is corrected later."""
@@ -46,7 +48,7 @@ class Resampled(NamedTuple):
         )
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def image_weights(names: tuple[str, ...]) -> np.ndarray:
     """(REPLICATES, images). Each replicate's weights sum to 1."""
     seeds = (int.from_bytes(hashlib.sha256(name.encode()).digest()[:16]) for name in names)
@@ -120,16 +122,23 @@ def resampled(
     n_way: int,
 ) -> Resampled:
     """One gallery, whose images take their `units`' weights. `truth` is for labels."""
+    shifts = _shifts(units, scores, truth, n_way)
+    single = shifts if units == names else _shifts(names, scores, truth, n_way)
+    by_image = {name: own * np.sqrt(unbiased(len(names))) for name, own in single.items()}
+    return Resampled(frozenset(names), frozenset(units), shifts, by_image)
+
+
+def _shifts(
+    units: Sequence[str], scores: np.ndarray, truth: np.ndarray | None, n_way: int
+) -> Shifts:
     weights = image_weights(tuple(units))
-    if truth is None:
-        values = image_values(scores, n_way)
-        if len(set(units)) == 2:
-            # Each pair across two blocks would count for both, and leave them no spread.
-            values["two_way"] = two_way_gains(scores).diagonal()
-        shifts = {name: weights @ (own - own.mean()) for name, own in values.items()}
-    else:
-        shifts = label_shifts(scores, truth, weights)
-    return Resampled(frozenset(names), frozenset(units), shifts)
+    if truth is not None:
+        return label_shifts(scores, truth, weights)
+    values = image_values(scores, n_way)
+    if len(set(units)) == 2:
+        # Each pair across two blocks would count for both, and leave them no spread.
+        values["two_way"] = two_way_gains(scores).diagonal()
+    return {name: weights @ (own - own.mean()) for name, own in values.items()}
 
 
 def pooled(folds: Sequence[Resampled]) -> Resampled:
@@ -146,4 +155,20 @@ def pooled(folds: Sequence[Resampled]) -> Resampled:
         name: shares @ np.stack([fold.among(units, name) for fold in folds])
         for name in folds[0].shifts
     }
-    return Resampled(images, units, shifts)
+    by_image = {
+        name: shares @ np.stack([fold.by_image[name] for fold in folds]) for name in shifts
+    }
+    return Resampled(images, units, shifts, by_image)
+
+
+def over_subjects(
+    values: np.ndarray, tests: Sequence[Sequence[Resampled]], metric: str
+) -> Sample:
+    """A mean over subjects, with its `values` by seed and `tests` by seed and subject."""
+    units = frozenset[str]().union(*(each.units for each in tests[0]))
+    shifts = np.array([[each.among(units, metric) for each in own] for own in tests])
+    crossed = None
+    if any(each.units not in (units, each.images) for each in tests[0]):
+        by_image = [[each.by_image[metric] for each in own] for own in tests]
+        crossed = np.mean([by_image, shifts * np.sqrt(unbiased(len(units)))], 1)
+    return Sample(values, shifts.mean(1), len(units), crossed)

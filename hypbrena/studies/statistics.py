@@ -21,11 +21,14 @@ class Sample(NamedTuple):
         values: The score for each seed, (seeds,).
         shifts: Each one's bootstrap shifts, (seeds, replicates), if there are any.
         units: The number of test images, or of their blocks if those were resampled.
+        crossed: If subjects have other blocks, each one's shifts by image and by block,
+            free of bias and averaged over seeds, (2, subjects, replicates).
     """
 
     values: np.ndarray
     shifts: np.ndarray | None = None
     units: int = 0
+    crossed: np.ndarray | None = None
 
 
 class Estimate(NamedTuple):
@@ -52,12 +55,25 @@ def unbiased(units: int) -> float:
     return (units + 1) / max(1, units - 1)
 
 
-def _error(shifts: np.ndarray, samples: Sequence[Sample]) -> tuple[float, float]:
-    """The standard error of a mean with these `shifts`, and its degrees of freedom."""
+def _shared(crossed: np.ndarray) -> float:
+    """The covariance between subjects that their images show, and their blocks do not.
+
+    With it the variance is Cameron, Gelbach and Miller's, for clusters of two kinds.
+    """
+    whole = crossed.mean(1) ** 2 - (crossed**2).mean(1) / crossed.shape[1]
+    by_image, by_block = whole.mean(1)
+    return max(0.0, by_image - by_block)
+
+
+def _error(*samples: Sample) -> tuple[float, float]:
+    """The standard error of a mean, or of one less another, and its degrees of freedom."""
     units = max(2, min(sample.units for sample in samples))
-    variance = unbiased(units) * np.mean(shifts**2)
+    shifts = [each.shifts.mean(0) for each in samples if each.shifts is not None]
+    variance = unbiased(units) * np.mean(np.subtract.reduce(shifts) ** 2)
+    if crossed := [each.crossed for each in samples if each.crossed is not None]:
+        variance += _shared(np.subtract.reduce(crossed))
     doubt = variance**2 / (units - 1)
-    for values, own, _ in samples:
+    for values, own, *_ in samples:
         if own is not None and (seeds := len(values)) > 1:
             between = values.var(ddof=1) / seeds
             counted = unbiased(units) * own.var(0, ddof=1).mean() / seeds
@@ -73,11 +89,11 @@ def estimate(sample: Sample) -> Estimate:
 
     So it stays between 0 and 1, and has a width even if every image was missed.
     """
-    values, shifts, units = sample
+    values, shifts, units, _ = sample
     mean, sd = float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None
     if shifts is None:
         return Estimate(mean, sd, seeds=len(values))
-    error, freedom = _error(shifts.mean(0), [sample])
+    error, freedom = _error(sample)
     spread = mean * (1 - mean)
     trials = spread / error**2 if min(spread, error) > 1e-9 else units
     ratio = stdtrit(freedom, (1 + LEVEL) / 2) ** 2 / trials
@@ -91,7 +107,7 @@ def difference(first: Sample, second: Sample) -> Difference:
     assert first.shifts is not None
     assert second.shifts is not None
     value = float(first.values.mean() - second.values.mean())
-    error, freedom = _error(first.shifts.mean(0) - second.shifts.mean(0), [first, second])
+    error, freedom = _error(first, second)
     half = float(stdtrit(freedom, (1 + LEVEL) / 2)) * error
     # With no spread, every unit moved the same way or none moved: the sign test.
     unanimous = 2.0 ** (1 - first.units) if abs(value) > 1e-12 else 1.0

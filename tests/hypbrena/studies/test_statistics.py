@@ -76,7 +76,7 @@ def on_noise(random, features, blocks, folds):
         found.append(resampling.resampled(names, own, scores, None, 2))
         values.append(resampling.image_values(scores, 2)["two_way"].mean())
     whole = resampling.pooled(found)
-    return Sample(np.mean(values)[None], whole.shifts["two_way"][None], len(whole.units))
+    return resampling.over_subjects(np.mean(values)[None], [[whole]], "two_way")
 
 
 @pytest.mark.parametrize(("folds", "size"), [(5, 1), (1, 3), (1, 6), (5, 6)])
@@ -88,6 +88,28 @@ def test_intervals_cover_with_folds_and_with_blocks_that_have_an_offset(folds, s
         trials.append([on_noise(random, features, blocks, folds) for _ in range(2)])
     assert 0.91 <= covered([estimate(own) for pair in trials for own in pair]) <= 0.985
     assert 0.01 <= np.mean([difference(*pair).p < 0.05 for pair in trials]) <= 0.09
+
+
+def in_own_runs(random, ease, runs):
+    """The mean two-way accuracy of subjects who saw the same images in their own `runs`."""
+    names, found, values = list(map(str, range(IMAGES))), [], []
+    signal = ease + random.normal(0, 0.4, IMAGES)
+    for own in runs:
+        offsets = random.normal(0, 0.4, IMAGES)[own]
+        scores = random.normal(0, 0.7, (IMAGES, IMAGES)) + np.diag(signal + offsets)
+        units = [names[first] for first in (own[:, None] == own).argmax(1)]
+        found.append(resampling.resampled(names, units, scores, None, 2))
+        values.append(resampling.image_values(scores, 2)["two_way"].mean())
+    return resampling.over_subjects(np.mean(values)[None], [found], "two_way")
+
+
+def test_intervals_cover_where_subjects_share_images_but_not_runs():
+    random, trials = np.random.default_rng(0), []
+    runs = [random.permutation(IMAGES) % 10 for _ in range(6)]
+    for ease in random.normal(1, 0.7, (300, IMAGES)):
+        trials.append([in_own_runs(random, ease, runs) for _ in range(2)])
+    assert 0.92 <= covered([estimate(own) for pair in trials for own in pair]) <= 0.985
+    assert 0.01 <= np.mean([difference(*pair).p < 0.05 for pair in trials]) <= 0.08
 
 
 def test_label_intervals_cover():
