@@ -12,6 +12,7 @@ from data_modules.cache import digest
 from data_modules.errors import InputError
 from data_modules.readers.base import SPLITS, UNUSED, Layout, Trials
 from data_modules.roster import Roster
+from data_modules.splits import VERSION
 from data_modules.splits.draws import Shares, thinned
 from data_modules.splits.exclusions import final_sides
 from data_modules.splits.folds import Folds, fold_limits
@@ -80,7 +81,7 @@ class Selection:
         kind = self.folds.kind if self.folds else None
         if kind == "runs":
             return {}
-        limits = fold_limits(kind) if kind else TEST
+        limits = fold_limits(kind, VERSION) if kind else TEST
         told = {
             name: f"{name}: {text}"
             for name, sides in self.planned.items()

@@ -20,6 +20,12 @@ class Since(IntEnum):
     """A file never takes another session's table, and a BIDS task's runs may share one."""
     CATCH_IMAGES = 5
     """An image that most runs show does not tie those runs together."""
+    RUNS_FOR_FOLDS = 6
+    """Nor does such an image count as a run, which a fold would then test alone."""
+    SORTED_BY_ANYTHING = 6
+    """A sorted table is also told after epochs were rejected, or if sorted by condition."""
+    EVERY_ONSET = 6
+    """Metadata replaces any made-up events, and an epoch with no onset may be dropped."""
 
 
 VERSION = int(max(Since))

@@ -8,6 +8,7 @@ import numpy as np
 
 from data_modules.errors import InputError, listed
 from data_modules.readers.base import UNUSED, Trials
+from data_modules.splits import Since
 from data_modules.splits.draws import FEWEST_DRAWN, Shares, draw, shuffled
 from data_modules.splits.groups import Limits, whole_groups
 
@@ -53,9 +54,9 @@ def run_sides(table: Trials, fold: int, val_fraction: float) -> list[str]:
     return [side.get(run, "train") for run in table.runs or []]
 
 
-def fold_limits(count: int) -> Limits:
+def fold_limits(count: int, version: int) -> Limits:
     """The groups that so many folds can keep whole."""
-    return Limits(min(0.6, 2 / count), count)
+    return Limits(min(0.6, 2 / count), count, catches=version < Since.RUNS_FOR_FOLDS)
 
 
 def image_fold(
@@ -70,7 +71,7 @@ def image_fold(
         sides = zip(table.images, table.splits or [], strict=False)
         split |= {name: side for name, side in sides if side == UNUSED}
     pool = [name for name, side in split.items() if side == "train"]
-    group, unit = whole_groups(tables.values(), pool, fold_limits(count))
+    group, unit = whole_groups(tables.values(), pool, fold_limits(count, shares.version))
     sizes = [
         Counter(group[name] for name in set(table.images) if name in group)
         for table in tables.values()

@@ -15,10 +15,14 @@ _UNITS = ("run", "block")
 
 
 class Limits(NamedTuple):
-    """The largest share of a subject's images in one group, and their fewest groups."""
+    """The largest share of a subject's images in one group, and their fewest groups.
+
+    With `catches`, an image that most runs show counts as one of those.
+    """
 
     largest: float
     fewest: int = 2
+    catches: bool = True
 
 
 TEST, VALIDATION = Limits(0.45), Limits(0.6)
@@ -38,10 +42,12 @@ def whole_groups(
             continue
         group = _linked(tables, pool, unit)
         sizes = [Counter(group[n] for n in set(t.images) if n in group) for t in tables]
-        if all(
-            len(size) >= limits.fewest
-            and max(size.values()) <= limits.largest * size.total()
-            for size in sizes
+        counts = list(map(len, sizes))
+        if not limits.catches:
+            own = ({name for name, _ in _links(t, unit)} or t.images for t in tables)
+            counts = [len({group[n] for n in names if n in group}) for names in own]
+        if min(counts) >= limits.fewest and all(
+            max(size.values()) <= limits.largest * size.total() for size in sizes
         ):
             return group, _called(tables, unit)
     if any(table.concepts for table in tables):
@@ -147,11 +153,11 @@ def _linked(
     """For each image, the first name among all that share a concept or a `unit` with it."""
     sets, first = DisjointSet(pool), dict[object, str]()
     for number, table in enumerate(tables):
-        own = getattr(table, f"{unit}s") if unit and table.timed else None
-        for scope, labels in ((None, table.concepts), (number, own)):
-            links = [*dict.fromkeys(zip(table.images, labels or [], strict=False))]
-            if table.catches and scope is not None:
-                links = _without_catches(links)
+        concepts = zip(table.images, table.concepts or [], strict=False)
+        for scope, links in (
+            (None, dict.fromkeys(concepts)),
+            (number, _links(table, unit)),
+        ):
             for name, label in links:
                 if name in sets:
                     sets.merge(name, first.setdefault((scope, label), name))
@@ -160,8 +166,12 @@ def _linked(
     }
 
 
-def _without_catches(links: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """The pairs of an image and its run, less the few images that most runs also show."""
+def _links(table: Trials, unit: str | None) -> list[tuple[str, str]]:
+    """The pairs of an image and its `unit`, less the few images that most also show."""
+    labels = getattr(table, f"{unit}s") if unit and table.timed else None
+    links = [*dict.fromkeys(zip(table.images, labels or [], strict=False))]
+    if not table.catches:
+        return links
     runs, sizes = Counter(name for name, _ in links), Counter(run for _, run in links)
     common = {name for name, count in runs.items() if count > max(2, len(sizes) / 2)}
     held = Counter(run for name, run in links if name in common)

@@ -82,7 +82,7 @@ def plan(
             }
             protocol = f"leave-one-run-out over {count} runs, on images seen in training"
             return {}, planned, protocol + aside
-        tables = party(fold_limits(count), stated=False)
+        tables = party(fold_limits(count, shares.version), stated=False)
         split, unit = image_fold(tables, count, folds.fold or 1, shares)
         protocol = f"{count}-fold cross-validation by {unit}, on unseen images{aside}"
         if not folds.fold:

@@ -8,9 +8,13 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from data_modules.errors import InputError
+from data_modules.readers.base import Timing
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.table_clocks import DENSER, by_clock
+from data_modules.splits import Since
+
+UNTIMED = "epochs with no onset, among epochs that overlap"
 
 _APART = 2**42
 """More samples than any recording has."""
@@ -76,19 +80,28 @@ def origins(recordings: Sequence[Recording], spans: Sequence[np.ndarray]) -> lis
 
 
 def as_stated(
-    spans: np.ndarray,
+    timing: Timing,
     listings: Sequence[Listing],
-    stated: np.ndarray,
+    by_file: Sequence[np.ndarray],
     rate: float,
     version: int,
-) -> np.ndarray:
-    """`spans`, with those that have `Source.stated_times` on axes of their own."""
-    spans = spans.copy()
+) -> Timing:
+    """`timing`, with epochs that have `Source.stated_times` on axes of their own.
+
+    Where those overlap, an epoch whose onset is missing may overlap any, and is unusable.
+    """
+    spans, stated, rapid = timing.spans.copy(), np.concatenate(by_file), False
     clocks = by_clock(listings, stated[:, 0], version, strict=True)
     for number, rows in enumerate(clocks, 1):
         own = stated[rows, 1:] - stated[rows].min()
         spans[rows] = np.round(own * rate).astype(int) - number * _APART
-    return spans
+        starts, ends = np.sort(spans[rows], 0).T
+        rapid |= bool((starts[1:] <= ends[:-1]).any())
+    if not rapid or version < Since.EVERY_ONSET:
+        return Timing(spans, timing.faults)
+    gaps = (np.isnan(times[:, 0]) & ~np.isnan(times).all() for times in by_file)
+    each = zip(timing.faults, np.concatenate(list(gaps)), strict=True)
+    return Timing(spans, [fault or UNTIMED * bool(gap) for fault, gap in each])
 
 
 def _interleaved(a: Recording, b: Recording) -> bool:

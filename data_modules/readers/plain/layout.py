@@ -226,13 +226,13 @@ class Plain(Layout):
                 spans.append(np.array(own)[rows])
                 faults += np.array(reasons)[rows].tolist()
             starts = origins([source.recording for source in sources], spans)
-            placed = np.concatenate(list(map(np.add, spans, starts)))
+            timing = Timing(np.concatenate(list(map(np.add, spans, starts))), faults)
             checked = self.split_version >= Since.STATED_ONSETS
             if checked and (cut := self.intake(subject).cut):
-                stated = np.concatenate([each.stated_times(cut.times) for each in sources])
+                stated = [each.stated_times(cut.times) for each in sources]
                 tables = [source.trials for source in sources]
-                placed = as_stated(placed, tables, stated, cut.rate, self.split_version)
-            self._timings[subject] = Timing(placed, faults)
+                timing = as_stated(timing, tables, stated, cut.rate, self.split_version)
+            self._timings[subject] = timing
         return self._timings[subject]
 
     def axes(self, subject: str) -> Axes | None:
@@ -254,6 +254,8 @@ class Plain(Layout):
             text += f", {form} at {first.rate:g} Hz"
             if (timing := self.timing(subject)) and not np.diff(timing.spans).any():
                 text += ", with no onsets to check for overlap"
+            elif all(source.timed_by_a_beat for source in sources):
+                text += ", with evenly spaced events and no onsets to check them by"
             bad = {name for source in sources for name in source.recording.bad}
             about["bad_channels"] = [name for name in cut.channels if name in bad]
             spare = [name for name in first.header.ch_names if name not in cut.channels]

@@ -1,5 +1,6 @@
 """Which row of a table each saved epoch is. Equal counts alone do not tell."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -41,9 +42,10 @@ def paired(listing: Listing, recording: Recording, version: int) -> Listing:
             late = [""] * len(readings)
     if not readings:
         return listing
-    checks = [_by_name, _by_code] if version >= Since.SORTED_TABLES else [_by_name]
     objections = [
-        next(filter(None, (check(listing, recording, rows) for check in checks)), no)
+        _by_name(listing, recording, rows)
+        or _by_code(listing, recording, rows, version)
+        or no
         for rows, no in zip(readings, late, strict=True)
     ]
     if all(objections):
@@ -59,14 +61,33 @@ def paired(listing: Listing, recording: Recording, version: int) -> Listing:
 
 def stated_onsets(events: Listing, recording: Recording, version: int) -> np.ndarray | None:
     """The seconds in the epochs' `paired` rows, if their events are not the real times."""
-    seconds = events.seconds(recording.event_rate)
-    if seconds is None or _is_eeglab(recording):
+    if (seconds := events.seconds(recording.event_rate)) is None:
+        return None
+    doubted = _evenly_spaced(recording)
+    if events.source == recording.path:
+        doubted = _metadata_counts(recording, seconds, version)
+    elif _is_eeglab(recording):
         return seconds
     rows = np.arange(len(seconds))
-    made_up = _evenly_spaced(recording) and _by_time(
-        events, recording, seconds, version, rows
-    )
+    made_up = doubted and _by_time(events, recording, seconds, version, rows)
     return seconds if made_up else None
+
+
+def _metadata_counts(recording: Recording, seconds: np.ndarray, version: int) -> bool:
+    """The metadata's times may mean anything, so they never replace real events."""
+    if _numbered(recording):
+        return version >= Since.SORTED_TABLES
+    if version < Since.EVERY_ONSET or not seems_made_up(recording):
+        return False
+    # Times that only count the epochs more slowly would hide what the events show.
+    steps, gaps = np.diff(seconds), _gaps(recording) / recording.event_rate
+    return not (np.allclose(steps, steps[:1]) and (steps >= gaps.min(initial=np.inf)).all())
+
+
+def seems_made_up(recording: Recording) -> bool:
+    """Whether all its events keep one beat to the sample, as no real experiment's do."""
+    gaps = _gaps(recording)
+    return not len(gaps) or not (gaps % max(1, np.median(gaps))).any()
 
 
 def _is_eeglab(recording: Recording) -> bool:
@@ -76,10 +97,10 @@ def _is_eeglab(recording: Recording) -> bool:
 
 def _evenly_spaced(recording: Recording) -> bool:
     """Such events were made up if they fit no reading, as `EpochsArray`'s are."""
-    return len(set(_gaps(recording))) < 2 or numbered(recording)
+    return len(set(_gaps(recording))) < 2 or _numbered(recording)
 
 
-def numbered(recording: Recording) -> bool:
+def _numbered(recording: Recording) -> bool:
     """Whether its events count the epochs. Dropping or joining some leaves holes."""
     return bool(len(gaps := _gaps(recording)) and np.median(gaps) == 1)
 
@@ -147,15 +168,21 @@ def _by_name(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
     return ""
 
 
-def _by_code(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
-    """That a sorted table's images are not where event codes with their counts are."""
+def _by_code(listing: Listing, recording: Recording, rows: np.ndarray, version: int) -> str:
+    """That a sorted table's images are not where event codes with their counts are.
+
+    Rejected epochs leave a code fewer than its image has rows, or none.
+    """
     listed = np.array(listing.images)
+    if version < Since.SORTED_TABLES or not sorted_by(listed):
+        return ""
     images, codes = listed[rows], recording.header.events[:, 2]
-    ours, theirs, both = (
-        sorted(Counter(each).values())
-        for each in (images, codes, zip(images, codes, strict=True))
-    )
-    wrong = sorted_by(listed) and ours == theirs != both
+    pool = images
+    if version >= Since.SORTED_BY_ANYTHING:
+        pool = listed[listing.shown] if all(images) else listed
+    ours, theirs = (sorted(Counter(each).values(), reverse=True) for each in (pool, codes))
+    own_codes = len(theirs) <= len(ours) and all(map(operator.le, theirs, ours))
+    wrong = own_codes and len(set(zip(images, codes, strict=True))) > len(theirs)
     return "the table is sorted by image, but by their codes the epochs are not" * wrong
 
 

@@ -9,7 +9,7 @@ from data_modules.errors import InputError, listed, reading
 from data_modules.readers.plain import volumes
 from data_modules.readers.plain.clocks import onsets_in
 from data_modules.readers.plain.listings import Listing
-from data_modules.readers.plain.pairing import numbered, paired, stated_onsets
+from data_modules.readers.plain.pairing import paired, seems_made_up, stated_onsets
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.subject_files import RECORDING, VOLUMES, Part, no_table
 from data_modules.readers.plain.table_clocks import check_unsorted
@@ -78,7 +78,7 @@ class Source:
         if self.table and self.epoched:
             return paired(self.listed, self.recording, self._version)
         if self.kind != RECORDING and self.table and self._version >= Since.SORTED_TABLES:
-            check_unsorted(self.listed)
+            check_unsorted(self.listed, self._version)
         return self.listed
 
     @cached_property
@@ -96,17 +96,18 @@ class Source:
         """The trials' samples, if the recording is continuous."""
         return onsets_in(self.trials, self.recording) if self.continuous else None
 
+    @property
+    def timed_by_a_beat(self) -> bool:
+        """Whether only events that may be made up tell when its epochs were recorded."""
+        return self.epoched and not self.listed.clock and seems_made_up(self.recording)
+
     def stated_times(self, kept: list[float]) -> np.ndarray:
         """Each trial's onset by the table, and when its baseline and `kept` start and end.
 
         They are NaN unless the file lacks real times, and the table has them.
         """
         stated = None
-        # The metadata's times may mean anything, so they never replace real events.
-        if self.epoched and (
-            self.table
-            or (self._version >= Since.SORTED_TABLES and numbered(self.recording))
-        ):
+        if self.epoched:
             stated = stated_onsets(self.events, self.recording, self._version)
         if stated is None:
             return np.full((len(self.trials.lines), 3), np.nan)

@@ -64,7 +64,7 @@ def by_clock(
         yield from (rows[own] for own in clocks)
 
 
-def check_unsorted(listing: Listing) -> None:
+def check_unsorted(listing: Listing, version: int) -> None:
     """Refuse rows that their onsets show to be sorted, for a file that has no times."""
     if listing.clock != "onset" or (seconds := listing.seconds(1)) is None:
         return
@@ -78,6 +78,30 @@ def check_unsorted(listing: Listing) -> None:
     images = np.array(listing.images)[rows]
     if back > max(2, len(set(images)) / 2 if sorted_by(images) else len(rows) / 4):
         raise out_of_order(listing)
+    if version >= Since.SORTED_BY_ANYTHING:
+        own = np.split(seconds[rows][order], 1 + np.flatnonzero(np.diff(parts[order])))
+        if sum(map(_taken_apart, own)) > len(own) / 2 or _merged(seconds[rows], parts):
+            raise out_of_order(listing)
+
+
+def _taken_apart(seconds: np.ndarray) -> bool:
+    """Whether the rising stretches of these onsets take turns on one clock.
+
+    Those of separate clocks would together be denser than any is by itself.
+    """
+    stretches = np.r_[0, np.diff(seconds) < 0].cumsum()
+    turns = np.count_nonzero(np.diff(stretches[seconds.argsort()]))
+    own = _gaps(seconds, stretches)
+    if not own.size or turns < max(_SHORTEST_RUN, len(seconds) / 4):
+        return False
+    return bool(np.diff(np.sort(seconds)).min() > max(FASTEST, DENSER * own.min()))
+
+
+def _merged(seconds: np.ndarray, parts: np.ndarray) -> bool:
+    """Whether runs with their own clocks were sorted by onset alone, so that some meet."""
+    gaps, changes = np.diff(seconds), np.count_nonzero(np.diff(parts))
+    mixed = gaps.min() >= 0 and changes > max(2 * len(set(parts)), len(parts) / 2)
+    return bool(mixed and gaps.min() <= max(FASTEST, np.median(gaps) / 10))
 
 
 def out_of_order(listing: Listing) -> InputError:

@@ -130,12 +130,39 @@ def test_made_up_events_may_have_holes(stream):
     assert stream.read() == EXACT
 
 
-def test_the_metadata_may_have_the_onsets(stream):
+@pytest.mark.parametrize("dropped", [[], [7]])
+@pytest.mark.parametrize(("spacing", "version"), [(1, 4), (40, 5), (100, 5)])
+def test_the_metadata_may_have_the_onsets(stream, spacing, version, dropped):
     epochs = stream.epochs(stream.rows)
+    epochs.events[:, 0] *= spacing
     epochs.metadata = pd.DataFrame({"image": stream.names, "onset": stream.onset})
-    save(epochs, stream.root / "sub-01/a-epo.fif")
+    save(epochs.drop(dropped), stream.root / "sub-01/a-epo.fif")
     assert stream.read() == EXACT
-    assert stream.read(split_version=4) != EXACT
+    assert stream.read(split_version=version) != EXACT
+
+
+@pytest.mark.parametrize("rapid", [False, True])
+def test_an_epoch_with_no_onset_is_dropped_if_it_may_overlap(stream, rapid):
+    onsets = list(stream.onset if rapid else 4 * stream.onset)
+    stream.write("a-epo.fif", stream.rows, onset=[*onsets[:9], "n/a", *onsets[10:]])
+
+    def dropped(**options):
+        layout = BrainDataModule(stream.root, **options).open_layout()
+        return [row for row, fault in enumerate(layout.timing("sub-01").faults) if fault]
+
+    assert (dropped(), dropped(split_version=5)) == ([9] * rapid, [])
+
+
+@pytest.mark.parametrize("dropped", [[], [7], [1, 7, 8, 20, 33]])
+def test_a_sorted_table_is_told_by_the_codes_of_the_epochs_that_are_left(stream, dropped):
+    epochs = stream.epochs(stream.rows, real=True).drop(dropped)
+    stream.write("a-epo.fif", stream.rows, stream.sorted, epochs)
+    with pytest.raises(InputError, match="sorted by image"):
+        stream.read()
+    stream.write(
+        "a-epo.fif", stream.sorted, None, stream.epochs(stream.sorted).drop(dropped)
+    )
+    assert stream.read()[0]
 
 
 @pytest.mark.parametrize(
@@ -162,6 +189,14 @@ def test_it_is_said_if_there_are_no_onsets_to_check(stream, numbered):
     stream.write("a-epo.fif", stream.rows, onset=stream.onset)
     layout = BrainDataModule(stream.root).open_layout()
     assert "onsets" not in layout.describe("sub-01")["source"]
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_it_is_said_if_events_seem_made_up(stream, real):
+    stream.samples = stream.samples if real else 100 * stream.rows
+    stream.write("a-epo.fif", stream.rows, epochs=stream.epochs(stream.rows, real=True))
+    layout = BrainDataModule(stream.root).open_layout()
+    assert ("evenly spaced" in layout.describe("sub-01")["source"]) != real
 
 
 def test_the_metadata_never_replaces_real_events_with_an_exact_rhythm(stream):

@@ -192,6 +192,13 @@ def test_a_task_whose_runs_share_a_table_is_read(plain):
     assert Plain(plain).trials("sub-01").images == 3 * EIGHT
 
 
+def test_a_side_table_gives_rest_no_trials(plain):
+    tables = {"task-a_betas.npy": ("task-a_events.csv", {"image": EIGHT})}
+    rest = {"task-rest_betas.npy": ("task-rest_physio.csv", {"cardiac": [1, 2]})}
+    write_parts(plain, tables | rest)
+    assert Plain(plain).trials("sub-01").images == EIGHT
+
+
 def test_a_trial_type_called_image_is_no_header(plain):
     trials = read(plain, "onset,trial_type,stim_file\n1,image,00.png\n5,image,01.png")
     assert trials.images == ["00.png", "01.png"]
@@ -210,6 +217,46 @@ def test_a_table_whose_onsets_show_that_it_was_sorted_is_refused(plain, runs, na
     with pytest.raises(InputError, match="Sort the table by run and onset"):
         read(plain, table.sort_values("image", kind="stable").to_csv())
     assert BrainDataModule(plain, split_version=4).open_layout().trials("sub-01").images
+
+
+def three_runs(jitter):
+    random = np.random.default_rng(0)
+    shown = np.concatenate([random.permutation(40) for _ in range(3)])
+    onsets = (4 + jitter * random.random((3, 40))).cumsum(1).ravel()
+    columns = {"run": np.arange(120) // 40, "onset": onsets, "kind": shown % 4}
+    return pd.DataFrame({"image": [f"{i:02d}.png" for i in shown]} | columns)
+
+
+@pytest.mark.parametrize("jitter", [0, 3])
+@pytest.mark.parametrize("by", ["kind", ["run", "kind"], "onset"])
+def test_so_is_one_that_was_sorted_by_condition_or_by_onset_alone(plain, by, jitter):
+    with pytest.raises(InputError, match="Sort the table by run and onset"):
+        read(plain, three_runs(jitter).sort_values(by, kind="stable").to_csv())
+    assert BrainDataModule(plain, split_version=5).open_layout().trials("sub-01").images
+
+
+@pytest.mark.parametrize("jitter", [0, 3])
+@pytest.mark.parametrize(
+    "kind", ["one name for all runs", "made-up runs", "last run first"]
+)
+def test_tables_in_the_order_of_recording_are_not_taken_for_sorted(plain, kind, jitter):
+    table = three_runs(jitter)
+    if kind != "one name for all runs":
+        table["onset"] += 300 * ((table.run + (kind == "last run first")) % 3)
+    table["run"] = table.index % 4 if kind == "made-up runs" else 1
+    assert read(plain, table.to_csv()).images == table.image.tolist()
+
+
+def test_catch_images_make_no_fold_of_their_own(plain):
+    rows = [(f"{i:02d}.png", i // 9) for i in range(36)]
+    rows += [(f"{i}.png", run) for i in (38, 39) for run in range(4)]
+    read(plain, pd.DataFrame(rows, columns=["image", "run"]).to_csv())
+
+    def smallest(**options):
+        folds = (BrainDataModule(plain, folds=5, fold=i + 1, **options) for i in range(5))
+        return min(list(each.selection.split.values()).count("test") for each in folds)
+
+    assert (smallest(), smallest(split_version=5)) == (38 // 5, 2)
 
 
 def test_a_catch_image_in_every_run_leaves_the_runs_whole(plain):
