@@ -11,7 +11,8 @@ import numpy as np
 from data_modules.errors import InputError
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
-from data_modules.readers.plain.table_clocks import by_clock, out_of_order, sorted_by
+from data_modules.readers.plain.row_order import out_of_order, sorted_by
+from data_modules.readers.plain.table_clocks import by_clock
 from data_modules.splits import Since
 
 _JITTER = 0.1

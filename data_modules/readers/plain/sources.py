@@ -11,8 +11,8 @@ from data_modules.readers.plain.clocks import onsets_in
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.pairing import paired, seems_made_up, stated_onsets
 from data_modules.readers.plain.recordings import Recording
+from data_modules.readers.plain.row_order import check_unsorted
 from data_modules.readers.plain.subject_files import RECORDING, VOLUMES, Part, no_table
-from data_modules.readers.plain.table_clocks import check_unsorted
 from data_modules.splits import VERSION, Since
 
 NO_IMAGE = "events with no image"

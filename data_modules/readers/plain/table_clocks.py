@@ -19,10 +19,10 @@ DENSER = 0.75
 _SLOWEST = 40
 """Trials that are mostly further apart than so many seconds are timed in other units."""
 
-_LONGEST_TRIAL = 5
+LONGEST_TRIAL = 5
 """Onsets that all lie within so many seconds count from their own trial's start."""
 
-_SHORTEST_RUN = 8
+SHORTEST_RUN = 8
 """Onsets that step back more often than once in so many images were sorted or shuffled."""
 
 Rows = np.ndarray
@@ -53,7 +53,7 @@ def by_clock(
     labels = np.array(about, str).T
     for rows in map(np.array, groups.values()):
         if version < Since.SORTED_TABLES:
-            clocks = _in_version_4(seconds[rows], _joined(*labels[:2, rows]))
+            clocks = _in_version_4(seconds[rows], joined(*labels[:2, rows]))
         else:
             clocks, doubt = _clocks(seconds[rows], *labels[:, rows])
             if doubt and strict:
@@ -64,67 +64,12 @@ def by_clock(
         yield from (rows[own] for own in clocks)
 
 
-def check_unsorted(listing: Listing, version: int) -> None:
-    """Refuse rows that their onsets show to be sorted, for a file that has no times."""
-    if listing.clock != "onset" or (seconds := listing.seconds(1)) is None:
-        return
-    rows = [i for i in listing.shown if np.isfinite(seconds[i])]
-    if not rows or np.ptp(seconds[rows]) <= _LONGEST_TRIAL:
-        return
-    labels = np.array([listing.labels(name) for name in ("session", "run", "block")])
-    parts = _joined(*labels[:, rows])
-    order = parts.argsort(kind="stable")
-    back = ((np.diff(seconds[rows][order]) < 0) & (np.diff(parts[order]) == 0)).sum()
-    images = np.array(listing.images)[rows]
-    if back > max(2, len(set(images)) / 2 if sorted_by(images) else len(rows) / 4):
-        raise out_of_order(listing)
-    if version >= Since.SORTED_BY_ANYTHING:
-        own = np.split(seconds[rows][order], 1 + np.flatnonzero(np.diff(parts[order])))
-        if sum(map(_taken_apart, own)) > len(own) / 2 or _merged(seconds[rows], parts):
-            raise out_of_order(listing)
-
-
-def _taken_apart(seconds: np.ndarray) -> bool:
-    """Whether the rising stretches of these onsets take turns on one clock.
-
-    Those of separate clocks would together be denser than any is by itself.
-    """
-    stretches = np.r_[0, np.diff(seconds) < 0].cumsum()
-    turns = np.count_nonzero(np.diff(stretches[seconds.argsort()]))
-    own = _gaps(seconds, stretches)
-    if not own.size or turns < max(_SHORTEST_RUN, len(seconds) / 4):
-        return False
-    return bool(np.diff(np.sort(seconds)).min() > max(FASTEST, DENSER * own.min()))
-
-
-def _merged(seconds: np.ndarray, parts: np.ndarray) -> bool:
-    """Whether runs with their own clocks were sorted by onset alone, so that some meet."""
-    gaps, changes = np.diff(seconds), np.count_nonzero(np.diff(parts))
-    mixed = gaps.min() >= 0 and changes > max(2 * len(set(parts)), len(parts) / 2)
-    return bool(mixed and gaps.min() <= max(FASTEST, np.median(gaps) / 10))
-
-
-def out_of_order(listing: Listing) -> InputError:
-    """The error for rows that may be in the responses' order, or in another."""
-    return InputError(
-        f"The onsets in {listing.source} are out of order, and {listing.file.name} does "
-        "not tell when its trials were recorded. If onsets start anew in each run, add a "
-        "column 'run'. Sort the table by run and onset if the responses are in that "
-        "order, or remove the onsets if they are in the table's."
-    )
-
-
-def sorted_by(labels: np.ndarray) -> bool:
-    """Whether at least half of the rows have their predecessor's label."""
-    return bool(2 * (labels[1:] == labels[:-1]).sum() >= len(labels))
-
-
-def _joined(*labels: np.ndarray) -> np.ndarray:
+def joined(*labels: np.ndarray) -> np.ndarray:
     """One number for each combination of labels."""
     return np.unique(np.stack(labels, 1), axis=0, return_inverse=True)[1]
 
 
-def _gaps(seconds: np.ndarray, parts: np.ndarray) -> np.ndarray:
+def gaps_within(seconds: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """The seconds from each onset to the next in its part, whatever the rows' order."""
     order = np.lexsort((seconds, parts))
     return np.diff(seconds[order])[parts[order][1:] == parts[order][:-1]]
@@ -144,26 +89,26 @@ def _clocks(
     step back. Laid over one another, separate clocks are denser than any is by itself. So
     the clocks are the largest parts that are no denser than the smallest.
     """
-    whole, parts = np.zeros(len(seconds), int), _joined(files, blocks)
+    whole, parts = np.zeros(len(seconds), int), joined(files, blocks)
     back = (np.diff(seconds) < 0) & (files[1:] == files[:-1])
     restarts = np.r_[False, back & (np.diff(parts) == 0)]
-    as_recorded = back.sum() * _SHORTEST_RUN <= (images[1:] != images[:-1]).sum()
+    as_recorded = back.sum() * SHORTEST_RUN <= (images[1:] != images[:-1]).sum()
     runs = (restarts & as_recorded).cumsum()
     runs -= np.maximum.accumulate(runs * np.r_[True, files[1:] != files[:-1]])
-    smallest = _joined(parts, runs)
-    if not (gaps := _gaps(seconds, smallest)).size:
-        gaps = _gaps(seconds, smallest := whole)
+    smallest = joined(parts, runs)
+    if not (gaps := gaps_within(seconds, smallest)).size:
+        gaps = gaps_within(seconds, smallest := whole)
     if not gaps.size:
         return [], ""
     if np.quantile(gaps, 0.05) <= FASTEST:
         counting = gaps.min() > 0 and np.isclose(gaps.min(), np.median(gaps))
-        if counting or np.ptp(seconds) <= _LONGEST_TRIAL:
+        if counting or np.ptp(seconds) <= LONGEST_TRIAL:
             return [], ""
         return [], (
             f"{(gaps <= FASTEST).sum():,} times lie within {FASTEST} s of another. Give "
             "them unrounded, and add a column 'run' if they start anew in each run."
         )
-    closest, together = DENSER * gaps[gaps > FASTEST].min(), _gaps(seconds, whole)
+    closest, together = DENSER * gaps[gaps > FASTEST].min(), gaps_within(seconds, whole)
     # Parts with their own images may take turns, so that each is sparser than their sum.
     # Those with a rhythm that their sum lacks do not.
     own_images = len(set(zip(images, smallest, strict=True))) == len(set(images))
@@ -171,10 +116,10 @@ def _clocks(
         closest = min(closest, max(FASTEST, np.median(together) / 10))
     chosen = next(
         each
-        for each in (whole, _joined(blocks, runs), _joined(files), parts, smallest)
-        if (_gaps(seconds, each) < closest).sum() <= (gaps < closest).sum()
+        for each in (whole, joined(blocks, runs), joined(files), parts, smallest)
+        if (gaps_within(seconds, each) < closest).sum() <= (gaps < closest).sum()
     )
-    order, usual = chosen.argsort(kind="stable"), np.median(_gaps(seconds, chosen))
+    order, usual = chosen.argsort(kind="stable"), np.median(gaps_within(seconds, chosen))
     doubt = f"its times are about {usual:,.0f} s apart. Give them in seconds."
     clocks = np.split(order, 1 + np.flatnonzero(np.diff(chosen[order])))
     return clocks, doubt if usual > _SLOWEST else ""
