@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from data_modules.errors import InputError, check_bytes, fault, listed, reading
@@ -123,8 +123,8 @@ def _find_header(
         key=lambda each: (
             sum(bool(_named(each[2], name)) for name in optional),
             # A title such as "Session,1" is less like a header.
-            not any(map(str.isdecimal, each[2])),
-            any(key in each[2] for key in keys),
+            not any(a in keys and b.isdecimal() for a, b in pairwise(each[2])),
+            keys[0] in each[2] or not _named(each[2], keys[0]),
         ),
     )
 

@@ -25,7 +25,7 @@ class Since(IntEnum):
     SORTED_BY_ANYTHING = 6
     """A sorted table is also told after epochs were rejected, or if sorted by condition."""
     EVERY_ONSET = 6
-    """Metadata replaces any made-up events, and an epoch with no onset may be dropped."""
+    """Metadata replaces spaced, made-up events; an epoch with no onset may be dropped."""
 
 
 VERSION = int(max(Since))

@@ -75,18 +75,20 @@ def stated_onsets(events: Listing, recording: Recording, version: int) -> np.nda
 
 
 def _metadata_counts(recording: Recording, seconds: np.ndarray, version: int) -> bool:
-    """The metadata's times may mean anything, so they never replace real events."""
+    """The metadata's times may mean anything, so they replace only doubtful events."""
     if _numbered(recording):
         return version >= Since.SORTED_TABLES
     if version < Since.EVERY_ONSET or not seems_made_up(recording):
         return False
-    # Times that only count the epochs more slowly would hide what the events show.
-    steps, gaps = np.diff(seconds), _gaps(recording) / recording.event_rate
-    return not (np.allclose(steps, steps[:1]) and (steps >= gaps.min(initial=np.inf)).all())
+    # The events' own times in smaller units would hide the overlaps that the events show.
+    gaps = np.diff(recording.header.events[:, 0]) / recording.event_rate
+    scale = np.diff(seconds) / gaps
+    scale = scale[np.isfinite(scale)]
+    return not (np.allclose(scale, scale[:1], rtol=0.1) and (scale >= 1).all())
 
 
 def seems_made_up(recording: Recording) -> bool:
-    """Whether all its events keep one beat to the sample, as no real experiment's do."""
+    """Whether all its events keep one beat to the sample, as real ones seldom do."""
     gaps = _gaps(recording)
     return not len(gaps) or not (gaps % max(1, np.median(gaps))).any()
 
@@ -182,7 +184,8 @@ def _by_code(listing: Listing, recording: Recording, rows: np.ndarray, version: 
     if version >= Since.SORTED_BY_ANYTHING:
         pool = listed[listing.shown] if all(images) else listed
     ours, theirs = (sorted(Counter(each).values(), reverse=True) for each in (pool, codes))
-    own_codes = len(theirs) <= len(ours) and all(map(operator.le, theirs, ours))
+    enough = len(set(images)) / 2 < len(theirs) <= len(ours)
+    own_codes = enough and all(map(operator.le, theirs, ours))
     wrong = own_codes and len(set(zip(images, codes, strict=True))) > len(theirs)
     return "the table is sorted by image, but by their codes the epochs are not" * wrong
 

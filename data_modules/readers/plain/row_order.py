@@ -8,7 +8,6 @@ from data_modules.readers.plain.table_clocks import (
     DENSER,
     FASTEST,
     LONGEST_TRIAL,
-    SHORTEST_RUN,
     gaps_within,
     joined,
 )
@@ -43,7 +42,7 @@ def _taken_apart(seconds: np.ndarray) -> bool:
     stretches = np.r_[0, np.diff(seconds) < 0].cumsum()
     turns = np.count_nonzero(np.diff(stretches[seconds.argsort()]))
     own = gaps_within(seconds, stretches)
-    if not own.size or turns < max(SHORTEST_RUN, len(seconds) / 4):
+    if not own.size or turns < 2 * (stretches[-1] + 1):
         return False
     return bool(np.diff(np.sort(seconds)).min() > max(FASTEST, DENSER * own.min()))
 

@@ -10,7 +10,6 @@ from data_modules.errors import InputError, listed
 from data_modules.names import natural
 from data_modules.readers.plain import volumes
 from data_modules.readers.plain.file_names import entity, session_of, stem
-from data_modules.readers.plain.listings import Listing
 from data_modules.splits import VERSION, Since
 
 log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ _NOT_RESPONSES = re.compile(
     r"[-_](ave|cov|eve|annot|fwd|ica|inv|proj|src|trans|bem)\.fif|_(markers|mrk)\."
     r"|_acq-(calibration|crosstalk)_|_split-0*([2-9]|\d\d+)(?<!01)_|(raw|epo|eg)-\d+\.fif"
 )
-_TRIALS = re.compile("trials|events", re.IGNORECASE)
+_BESIDE_REST = re.compile(r"_(physio|eyetrack|gaze|motion|confounds|regressors)\.", re.I)
 _NOT_TRIALS = re.compile(r"(channels|electrodes|scans|sessions|labels|timeseries)\.\w+$")
 
 
@@ -62,14 +61,6 @@ def _is_table(path: Path) -> bool:
     name = path.name.casefold()
     text = name.endswith(("trials.txt", "events.txt", ".csv", ".tsv"))
     return text and not _NOT_TRIALS.search(name)
-
-
-def _lists_trials(table: Path) -> bool:
-    """By its name or its header, unlike a table of pulse or gaze."""
-    try:
-        return bool(_TRIALS.search(table.name) or Listing.read(table, table))
-    except InputError:
-        return False
 
 
 def resembles(folder: Path) -> bool:
@@ -128,8 +119,7 @@ def find_parts(folder: Path, version: int = VERSION) -> list[Part]:
     every = list(filter(_is_table, files))
     careful = version >= Since.OWN_TABLES
     if tasks and careful:
-        left = (table for table in every if entity(table.name, "task") not in tasks)
-        tasks |= {entity(table.name, "task") for table in left if _lists_trials(table)}
+        tasks |= {entity(t.name, "task") for t in every if not _BESIDE_REST.search(t.name)}
     parts = []
     for file, own in tables.items():
         # A BIDS task with no events at all, such as rest, has no trials.
@@ -179,7 +169,7 @@ def _common_table(
             for key in ("run", "task")
         )
     ]
-    free = [path for path in free if _TRIALS.search(path.name)] or free
+    free = [path for path in free if re.search("trials|events", path.name.lower())] or free
     if len(free) > 1:
         raise no_table(file, free)
     return next(iter(free), None)

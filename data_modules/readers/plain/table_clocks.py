@@ -22,7 +22,7 @@ _SLOWEST = 40
 LONGEST_TRIAL = 5
 """Onsets that all lie within so many seconds count from their own trial's start."""
 
-SHORTEST_RUN = 8
+_SHORTEST_RUN = 8
 """Onsets that step back more often than once in so many images were sorted or shuffled."""
 
 Rows = np.ndarray
@@ -92,7 +92,7 @@ def _clocks(
     whole, parts = np.zeros(len(seconds), int), joined(files, blocks)
     back = (np.diff(seconds) < 0) & (files[1:] == files[:-1])
     restarts = np.r_[False, back & (np.diff(parts) == 0)]
-    as_recorded = back.sum() * SHORTEST_RUN <= (images[1:] != images[:-1]).sum()
+    as_recorded = back.sum() * _SHORTEST_RUN <= (images[1:] != images[:-1]).sum()
     runs = (restarts & as_recorded).cumsum()
     runs -= np.maximum.accumulate(runs * np.r_[True, files[1:] != files[:-1]])
     smallest = joined(parts, runs)

@@ -64,3 +64,10 @@ def test_neither_a_title_nor_a_row_passes_for_the_header(tmp_path, title, key):
     path.write_text(f"{title}trial_type,{key}\nimage,a.png\nimage,b.png\n")
     _, columns = read_table(path, "image", ("image", *others), instead=others)
     assert columns == {key: ["a.png", "b.png"]}
+
+
+@pytest.mark.parametrize("header", ["image,trial_type,0,1", "stim_files,trial_type,a,b"])
+def test_nor_does_a_row_pass_for_an_unusual_header(tmp_path, header):
+    (path := tmp_path / "a.csv").write_text(f"{header}\na.png,image,0.5,0.5\n")
+    _, columns = read_table(path, "image", ("image", "stim_file"), instead=["stim_file"])
+    assert list(columns.values()) == [["a.png"]]

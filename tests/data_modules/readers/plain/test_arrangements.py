@@ -199,12 +199,25 @@ def test_it_is_said_if_events_seem_made_up(stream, real):
     assert ("evenly spaced" in layout.describe("sub-01")["source"]) != real
 
 
-def test_the_metadata_never_replaces_real_events_with_an_exact_rhythm(stream):
+@pytest.mark.parametrize("dropped", [[], [3, 20, 21]])
+@pytest.mark.parametrize("clock", ["onset", "sample"])
+def test_an_exact_rhythm_outranks_its_own_times_in_other_units(stream, clock, dropped):
     stream.samples = 25 * stream.rows
     epochs = stream.epochs(stream.rows, real=True)
-    epochs.metadata = pd.DataFrame({"image": stream.names, "onset": stream.rows})
-    save(epochs, stream.root / "sub-01/a-epo.fif")
+    times = stream.rows if clock == "onset" else 10 * stream.samples + stream.rows % 3
+    epochs.metadata = pd.DataFrame({"image": stream.names, clock: times})
+    save(epochs.drop(dropped), stream.root / "sub-01/a-epo.fif")
     assert stream.read() == EXACT
+
+
+def test_one_code_for_the_deviants_is_not_that_of_the_standard(stream):
+    stream.names = [f"{i:02d}.png" for i in np.where(stream.rows % 6, 0, stream.block + 1)]
+    events = np.c_[stream.samples, 0 * stream.rows, 1 + (stream.rows % 6 == 0)]
+    raw = mne.io.RawArray(np.ones((2, 6000)), mne.create_info(["Oz", "Pz"], 100, "eeg"))
+    epochs = mne.Epochs(raw, events, 2, 0, 0.5, baseline=None, preload=True)
+    stream.write("a-epo.fif", stream.rows, epochs=epochs)
+    layout = BrainDataModule(stream.root).open_layout()
+    assert layout.trials("sub-01").images == stream.names[::6]
 
 
 @pytest.mark.parametrize("in_a_row", [1, 3])

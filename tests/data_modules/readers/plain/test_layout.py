@@ -197,6 +197,11 @@ def test_a_side_table_gives_rest_no_trials(plain):
     rest = {"task-rest_betas.npy": ("task-rest_physio.csv", {"cardiac": [1, 2]})}
     write_parts(plain, tables | rest)
     assert Plain(plain).trials("sub-01").images == EIGHT
+    write_parts(
+        plain, tables | {"task-b_betas.npy": ("task-b_beh.csv", {"picture": EIGHT})}
+    )
+    with pytest.raises(InputError, match="no column named 'image'"):
+        Plain(plain).trials("sub-01")
 
 
 def test_a_trial_type_called_image_is_no_header(plain):
@@ -224,11 +229,12 @@ def three_runs(jitter):
     shown = np.concatenate([random.permutation(40) for _ in range(3)])
     onsets = (4 + jitter * random.random((3, 40))).cumsum(1).ravel()
     columns = {"run": np.arange(120) // 40, "onset": onsets, "kind": shown % 4}
+    columns["blocked"] = np.arange(120) // 5 % 2
     return pd.DataFrame({"image": [f"{i:02d}.png" for i in shown]} | columns)
 
 
 @pytest.mark.parametrize("jitter", [0, 3])
-@pytest.mark.parametrize("by", ["kind", ["run", "kind"], "onset"])
+@pytest.mark.parametrize("by", ["kind", ["run", "kind"], "blocked", "onset"])
 def test_so_is_one_that_was_sorted_by_condition_or_by_onset_alone(plain, by, jitter):
     with pytest.raises(InputError, match="Sort the table by run and onset"):
         read(plain, three_runs(jitter).sort_values(by, kind="stable").to_csv())
