@@ -5,7 +5,7 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Self
 
 import h5py
@@ -93,6 +93,12 @@ class ImageFolder(Images):
     def find(self, written: str) -> str | None:
         """The file that a table means, with or without the folder's own name in front."""
         return self._spellings.find(written)
+
+    def namesake(self, written: str) -> str | None:
+        """An image of that name, but with another extension or in another folder."""
+        stem = PureWindowsPath(written).stem.casefold()
+        images = filter(is_image, self._files)
+        return next((name for name in images if Path(name).stem.casefold() == stem), None)
 
     def identities(self, names: Sequence[str]) -> list[str]:
         return file_digests([self.folder / name for name in names])

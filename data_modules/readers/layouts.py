@@ -44,6 +44,11 @@ def recognise(root: Path) -> type[Layout]:
         return RawNSD  # It will name the betas that are missing.
     if not found and any(map(resembles, root.glob("sub-*/"))):
         return Plain  # Other layouts' folders may hold such files too, so this comes last.
+    if not found and (own := root.resolve()).name.startswith("sub-"):
+        raise InputError(
+            f"{root} is one subject's folder. Set --data.root to {own.parent}, and add "
+            f"--data.subjects {own.name}."
+        )
     if not found:
         expected = "; or ".join(f"{each.name}, with {each.signs}" for each in LAYOUTS)
         raise InputError(

@@ -166,7 +166,7 @@ def _sources(place: Path, table: Path | None) -> list[Source]:
         )
     source = Source(Part(kind or ARRAY, place, table), named=False)
     if source.continuous and not table:
-        source.table = table_for(place, [])
+        source.table = table_for(place, [], choose=True)
         if not source.table:
             raise InputError(
                 f"{place} is a continuous recording. Name a table with a column 'onset', "

@@ -115,8 +115,8 @@ def _find_header(
     if not candidates:
         raise InputError(
             f"{path} has no column named '{keys[0]}'. It starts with "
-            f"{listed(repr(line.strip()[:60]) for line in lines[:2])}. Add a header row "
-            "that names the columns, separated by commas, semicolons or tabs, in UTF-8."
+            f"{listed(repr(line.strip()[:60]) for line in lines[:2])}. Give a column "
+            "that name, in a header row with commas, semicolons or tabs, in UTF-8."
         )
     return max(
         candidates,

@@ -205,6 +205,9 @@ def test_continuous_recordings(streams, exported, tmp_path):
     assert_same(preparer.read(new, table), expected)
     with pytest.raises(InputError, match="Name a table with a column 'onset'"):
         preparer.read(new)
+    shutil.copy(table, tmp_path / "new_events.tsv")
+    (tmp_path / "new.csv").write_text("trial,rank,image\n1,1,a.png")
+    assert_same(preparer.read(new), expected)
     (other := tmp_path / "other.csv").write_text("onset,file\n2,old.fif")
     with pytest.raises(InputError, match=r"onsets of old\.fif, and not of new\.fif"):
         preparer.read(new, other)

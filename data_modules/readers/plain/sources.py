@@ -131,9 +131,12 @@ class Source:
                 f"{self.file} has {count:,} volumes, but {found} trials. "
                 f"{volumes.FIT_A_GLM}"
             )
+        turned = self.file.suffix == ".npy" and len(self.trials.lines) in self.array().shape
         raise InputError(
             f"{self.file} has {count:,} rows, but {found}. Give both one row for each "
             "trial, in one order."
+            + " Its trials seem to lie along another axis: transpose it."
+            * turned
         )
 
 

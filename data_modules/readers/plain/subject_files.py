@@ -25,6 +25,7 @@ _SUFFIXES = {
 _BODIES = (".eeg", ".dat")
 """Recordings by themselves, unless a header lies beside them."""
 
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _OTHER_FOLDERS = ("anat", "fmap", "dwi", "beh", "derivatives", "sourcedata", "__macosx")
 _NOT_RESPONSES = re.compile(
     r"[-_](ave|cov|eve|annot|fwd|ica|inv|proj|src|trans|bem)\.fif|_(markers|mrk)\."
@@ -130,14 +131,15 @@ def find_parts(folder: Path, version: int = VERSION) -> list[Part]:
     return parts
 
 
-def table_for(file: Path, others: list[Path]) -> Path | None:
-    """The table beside `file` that is named after it."""
+def table_for(file: Path, others: list[Path], choose: bool = False) -> Path | None:
+    """The table beside `file` that is named after it. `choose` lets the likeliest win."""
 
     def alike(paths: list[Path]) -> list[Path]:
         beside = (path for path in paths if path.parent == file.parent)
         return [path for path in beside if stem(path.name) == stem(file.name)]
 
     tables = alike(list(filter(_is_table, files_in(file.parent, 0))))
+    tables = _likeliest(tables) if choose else tables
     for rivals in (alike(others), tables):
         if len(rivals) > 1:
             raise InputError(
@@ -146,6 +148,11 @@ def table_for(file: Path, others: list[Path]) -> Path | None:
                 "runs, such as run-1 and run-2."
             )
     return next(iter(tables), None)
+
+
+def _likeliest(tables: list[Path]) -> list[Path]:
+    """Those that are named for trials, if any. Others may be results, such as matches."""
+    return [t for t in tables if re.search("trials|events", t.name.lower())] or tables
 
 
 def _is_anothers(table: Path, file: Path, responses: list[Path]) -> bool:
@@ -169,14 +176,19 @@ def _common_table(
             for key in ("run", "task")
         )
     ]
-    free = [path for path in free if re.search("trials|events", path.name.lower())] or free
-    if len(free) > 1:
+    if len(free := _likeliest(free)) > 1:
         raise no_table(file, free)
     return next(iter(free), None)
 
 
 def no_table(file: Path, found: list[Path]) -> InputError:
     """The error for a file that has none of the tables `found`, or several."""
+    sheets = [f.name for f in files_in(file.parent, 0) if f.suffix.lower() in _WORKBOOKS]
+    if sheets and not found:
+        return InputError(
+            f"{file} needs one table of trials, and workbooks such as {sheets[0]} are not "
+            "read. Save the sheet beside it as CSV UTF-8."
+        )
     return InputError(
         f"{file} needs one table of trials, but there is "
         f"{listed(path.name for path in found)} for it. Put a table beside it, named "

@@ -51,6 +51,7 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(plain, text):
         (CLEAN.replace("val", ""), "line 3: the column 'split' is empty"),
         (CLEAN.replace("01.png", "a,b.png"), "line 3: more cells"),
         (CLEAN.replace("02.png", "02"), "line 4: no such image.*extension"),
+        (CLEAN.replace("02.png", "02.jpg"), "line 4: no such image.*There is 02.png"),
         (CLEAN.replace("02.png", "../sub-01/trials.csv"), "no such image"),
         (CLEAN.encode("utf-16"), "Save it as CSV UTF-8"),
     ],
@@ -58,6 +59,24 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(plain, text):
 def test_a_faulty_table_gets_its_cause_named(plain, text, message):
     with pytest.raises(InputError, match=rf"trials\.csv.*{message}"):
         read(plain, text)
+
+
+def test_a_workbook_is_named(plain):
+    (plain / "sub-01/trials.csv").rename(plain / "sub-01/trials.xlsx")
+    with pytest.raises(InputError, match=r"trials\.xlsx.*CSV UTF-8"):
+        Plain(plain).trials("sub-01")
+
+
+def test_an_array_with_trials_along_its_columns_is_explained(plain):
+    path = plain / "sub-01/responses.npy"
+    np.save(path, np.load(path).T)
+    with pytest.raises(InputError, match="transpose"):
+        Plain(plain).responses("sub-01")
+
+
+def test_a_subjects_folder_as_the_root_is_explained(plain):
+    with pytest.raises(InputError, match=r"add --data\.subjects sub-01"):
+        BrainDataModule(plain / "sub-01").describe()
 
 
 def test_names_with_accents_spaces_and_folders_are_found(plain):
