@@ -122,7 +122,7 @@ def test_subjects_with_blocks_of_their_own_each_add_their_variance(tmp_path):
         np.savez(path, **arrays, units=[f"{run.name}{i // 100}" for i in range(200)])
     row = Row("", runs)
     outcomes = {run: Run(run).read(Run(run).results) for run in runs}
-    _, shifts, units = Measured(row, outcomes, "test").sample(TOP1, MEAN)
+    _, shifts, units, _ = Measured(row, outcomes, "test").sample(TOP1, MEAN)
     # Each subject has one block that is all right, and one that is all wrong.
     expected = stats.sem([0, 1]) ** 2 / 3
     assert unbiased(units) * shifts.var() == pytest.approx(expected, rel=0.1)
