@@ -45,16 +45,16 @@ from data_modules.readers.tables import read_table
 from data_modules.threads import cores
 
 
-def _session_file(folder: Path, session: int) -> Path:
-    """The session in whichever container is there, or else its NIfTI name."""
-    stem = SESSION.format(session).removesuffix(SUFFIXES[0])
-    paths = [folder / (stem + suffix) for suffix in SUFFIXES]
-    return next(filter(Path.exists, paths), paths[0])
-
-
-def _last_session(folder: Path) -> int:
-    """0 if there is none."""
-    return next((n for n in range(40, 0, -1) if _session_file(folder, n).exists()), 0)
+def _sessions(folder: Path) -> list[Path]:
+    """Each session up to the last: in whichever container is there, or else as NIfTI."""
+    held = {path.name for path in folder.glob("*") if path.exists()}
+    stems = [SESSION.format(n + 1).removesuffix(SUFFIXES[0]) for n in range(40)]
+    names = [
+        next((stem + end for end in SUFFIXES if stem + end in held), stem + SUFFIXES[0])
+        for stem in stems
+    ]
+    last = max((n for n, name in enumerate(names, 1) if name in held), default=0)
+    return [folder / name for name in names[:last]]
 
 
 class RawNSD(NSDLayout):
@@ -83,7 +83,8 @@ class RawNSD(NSDLayout):
     def response_files(self, subject: str) -> list[Path]:
         """Every session's file up to the last one wanted, of the best version held."""
         space = self.root / BETAS.format(number(subject))
-        last = {version: _last_session(space / version) for version in VERSIONS}
+        files = {version: _sessions(space / version) for version in VERSIONS}
+        last = {version: len(own) for version, own in files.items()}
         best = next(filter(last.get, VERSIONS), None)
         if not best:
             return [space / VERSIONS[0] / SESSION.format(1)]
@@ -93,7 +94,7 @@ class RawNSD(NSDLayout):
                 f"{space / best} is used, which ends at session {last[best]}, though "
                 f"{fullest} has {last[fullest]}. Complete it, or move it away."
             )
-        return [_session_file(space / best, n + 1) for n in range(self.limit(last[best]))]
+        return files[best][: self.limit(last[best])]
 
     def regions(self, subject: str) -> dict[str, Region]:
         folder = self.root / ROIS.format(number(subject))
