@@ -103,13 +103,13 @@ def _text(path: Path) -> str:
 def _find_header(
     path: Path, text: str, keys: Sequence[str], optional: Sequence[str]
 ) -> tuple[str, int, list[str]]:
-    """The separator, the header's line number and its titles in lower case."""
+    """The separator, the header's line number and its titles, spelled as `stim_file`."""
     lines = list(islice(io.StringIO(text), TITLE_ROWS))
     candidates = []
     for number, line in enumerate(lines, 1):
         for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            titles = [cell.strip().casefold() for cell in cells]
+            titles = [cell.strip().casefold().replace(" ", "_") for cell in cells]
             if any(_named(titles, key) for key in keys):
                 candidates.append((separator, number, titles))
     if not candidates:

@@ -66,7 +66,7 @@ def test_neither_a_title_nor_a_row_passes_for_the_header(tmp_path, title, key):
     assert columns == {key: ["a.png", "b.png"]}
 
 
-@pytest.mark.parametrize("header", ["image,trial_type,0,1", "stim_files,trial_type,a,b"])
+@pytest.mark.parametrize("header", ["image,trial_type,0,1", "Stim Files,Trial Type,a,b"])
 def test_nor_does_a_row_pass_for_an_unusual_header(tmp_path, header):
     (path := tmp_path / "a.csv").write_text(f"{header}\na.png,image,0.5,0.5\n")
     _, columns = read_table(path, "image", ("image", "stim_file"), instead=["stim_file"])
