@@ -5,7 +5,7 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import h5py
@@ -16,7 +16,7 @@ from data_modules.cache import digest
 from data_modules.decoding import decode
 from data_modules.digests import file_digest, file_digests, part_digests
 from data_modules.errors import InputError, listed, reading
-from data_modules.names import Spellings, files_below, is_image
+from data_modules.names import Spellings, bare, files_below, is_image
 
 _ELSEWHERE = "If the images are elsewhere, name the place with --data.images."
 
@@ -96,9 +96,8 @@ class ImageFolder(Images):
 
     def namesake(self, written: str) -> str | None:
         """An image of that name, but with another extension or in another folder."""
-        stem = PureWindowsPath(written).stem.casefold()
-        images = filter(is_image, self._files)
-        return next((name for name in images if Path(name).stem.casefold() == stem), None)
+        stem, images = bare(written), filter(is_image, self._files)
+        return next((name for name in images if bare(name) == stem), None)
 
     def identities(self, names: Sequence[str]) -> list[str]:
         return file_digests([self.folder / name for name in names])

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from data_modules.errors import InputError, listed
 
@@ -17,6 +17,11 @@ _EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".webp", ".avif"),
     *(".tif", ".tiff", ".tga", ".pbm", ".pgm", ".ppm", ".pnm", ".heic"),
 )
+
+
+def bare(name: str) -> str:
+    """An image's name without its folder, its extension and its letter case."""
+    return PureWindowsPath(name).stem.casefold()
 
 
 def natural(name: str) -> list[str | int]:

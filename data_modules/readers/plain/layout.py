@@ -106,13 +106,11 @@ class Plain(Layout):
         files = {name: self.images.find(name) for name in dict.fromkeys(written)}
         if absent := [name for name, file in files.items() if file is None]:
             twin = self.images.namesake(absent[0])
+            hint = f"There is {twin}. " if twin else ""
             fault(
                 f"{listing.source}, line {listing.lines[written.index(absent[0])]}: no "
-                f"such image in {self.images.folder}: {listed(absent)}. "
-                + f"There is {twin}. "
-                * bool(twin)
-                + "Give each file's name with its extension, or name their folder with "
-                "--data.images."
+                f"such image in {self.images.folder}: {listed(absent)}. {hint}Give each "
+                "file's name with its extension, or name their folder with --data.images."
             )
         return [files[name] or name for name in written]
 

@@ -4,11 +4,11 @@ import operator
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from pathlib import PureWindowsPath
 
 import numpy as np
 
 from data_modules.errors import InputError
+from data_modules.names import bare
 from data_modules.readers.plain.listings import Listing
 from data_modules.readers.plain.recordings import Recording
 from data_modules.readers.plain.row_order import out_of_order, sorted_by
@@ -64,11 +64,12 @@ def stated_onsets(events: Listing, recording: Recording, version: int) -> np.nda
     """The seconds in the epochs' `paired` rows, if their events are not the real times."""
     if (seconds := events.seconds(recording.event_rate)) is None:
         return None
-    doubted = _evenly_spaced(recording)
     if events.source == recording.path:
         doubted = _metadata_counts(recording, seconds, version)
     elif _is_eeglab(recording):
         return seconds
+    else:
+        doubted = _evenly_spaced(recording)
     rows = np.arange(len(seconds))
     made_up = doubted and _by_time(events, recording, seconds, version, rows)
     return seconds if made_up else None
@@ -151,19 +152,15 @@ def _by_onset(
             yield rows[seconds[rows].argsort()][events.argsort().argsort()]
 
 
-def _bare(name: str) -> str:
-    return PureWindowsPath(name).stem.casefold()
-
-
 def _by_name(listing: Listing, recording: Recording, rows: np.ndarray) -> str:
     """The first epoch whose metadata names another of the table's images than its row."""
     written, noted = listing.columns.get("image", []), recording.metadata.get("image", [])
     if not noted:
         return ""
-    known = {name: _bare(name) for name in set(written) if name}
+    known = {name: bare(name) for name in set(written) if name}
     names = set(known.values())
     for epoch, (row, name) in enumerate(zip(rows, noted, strict=False), 1):
-        if _bare(name) in names and _bare(name) != known.get(written[row]):
+        if bare(name) in names and bare(name) != known.get(written[row]):
             return (
                 f"the metadata of epoch {epoch} has the image {name}, but line "
                 f"{listing.lines[row]} has {written[row] or 'none'}"

@@ -24,14 +24,15 @@ def check_unsorted(listing: Listing, version: int) -> None:
     labels = np.array([listing.labels(name) for name in ("session", "run", "block")])
     parts = joined(*labels[:, rows])
     order = parts.argsort(kind="stable")
-    back = ((np.diff(seconds[rows][order]) < 0) & (np.diff(parts[order]) == 0)).sum()
+    own = np.split(seconds[rows][order], 1 + np.flatnonzero(np.diff(parts[order])))
+    back = sum((np.diff(each) < 0).sum() for each in own)
     images = np.array(listing.images)[rows]
     if back > max(2, len(set(images)) / 2 if sorted_by(images) else len(rows) / 4):
         raise out_of_order(listing)
-    if version >= Since.SORTED_BY_ANYTHING:
-        own = np.split(seconds[rows][order], 1 + np.flatnonzero(np.diff(parts[order])))
-        if sum(map(_taken_apart, own)) > len(own) / 2 or _merged(seconds[rows], parts):
-            raise out_of_order(listing)
+    if version < Since.SORTED_BY_ANYTHING:
+        return
+    if sum(map(_taken_apart, own)) > len(own) / 2 or _merged(seconds[rows], parts):
+        raise out_of_order(listing)
 
 
 def _taken_apart(seconds: np.ndarray) -> bool:
